@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.31...4.1)
+project(c2dan LANGUAGES NONE)
+
+option(C2DAN_CUDA "Build with CUDA" OFF)
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE)
+  message(FATAL_ERROR "There is no C++ compiler. On Debian or Ubuntu:\n  sudo apt-get install g++")
+endif()
+enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
+include(engine/cmake/dependencies.cmake)
+if(C2DAN_CUDA)
+  include(engine/cmake/cuda.cmake)
+endif()
+
+set(CAFFE_EXTRA_PROTOS ${PROJECT_SOURCE_DIR}/layers/layers.proto)
+add_subdirectory(engine)
+add_subdirectory(layers)

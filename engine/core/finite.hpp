@@ -1,0 +1,51 @@
+// Training stops at the first NaN or infinity, before it can reach a snapshot.
+#pragma once
+
+#include <atomic>
+
+#include "caffe/net.hpp"
+#include "engine/core/parallel_for.hpp"
+
+namespace caffe {
+
+template <typename Dtype>
+bool IsFinite(const Blob<Dtype>& blob) {
+  if (blob.data()->head() == SyncedMemory::UNINITIALIZED) return true;
+  const Dtype* values = blob.cpu_data();
+  std::atomic<bool> finite = true;
+  ParallelRanges(blob.count(), 1, [&finite, values](int64_t begin, int64_t end) {
+    int others = 0;
+    for (int64_t i = begin; i < end; ++i) others += !std::isfinite(values[i]);
+    if (others) finite = false;
+  });
+  return finite;
+}
+
+inline constexpr char kDivergedAdvice[] =
+    " Earlier snapshots are intact. Check the data, or lower base_lr.";
+
+template <typename Dtype>
+void RequireFiniteLoss(const Net<Dtype>& net, Dtype loss, int iteration) {
+  if (std::isfinite(loss)) return;
+  for (size_t i = 0; i < net.layers().size(); ++i) {
+    for (const Blob<Dtype>* top : net.top_vecs()[i]) {
+      REQUIRE(IsFinite(*top)) << "Layer '" << net.layer_names()[i]
+                              << "' gave NaN or infinity at iteration " << iteration << "."
+                              << kDivergedAdvice;
+    }
+  }
+  LOG(FATAL) << "The loss overflowed at iteration " << iteration << "." << kDivergedAdvice;
+}
+
+template <typename Dtype>
+void RequireFiniteWeights(const Net<Dtype>& net, int iteration) {
+  for (const auto& layer : net.layers()) {
+    for (const auto& blob : layer->blobs()) {
+      REQUIRE(IsFinite(*blob)) << "Layer '" << layer->layer_param().name()
+                               << "' has NaN or infinite weights at iteration " << iteration << "."
+                               << kDivergedAdvice;
+    }
+  }
+}
+
+}  // namespace caffe

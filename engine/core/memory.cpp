@@ -1,0 +1,61 @@
+#include "engine/core/memory.hpp"
+
+#include <malloc.h>
+#include <sys/mman.h>
+
+#include <atomic>
+
+#include "caffe/syncedmem.hpp"
+
+namespace caffe {
+
+void* AllocateHost(size_t size) {
+  constexpr size_t kCacheLine = 64, kPage = 4096, kHugePage = 2 << 20;
+  void* host = nullptr;
+  if (posix_memalign(&host, size < kHugePage ? kCacheLine : kPage, size)) return nullptr;
+  if (size >= kHugePage) madvise(host, size, MADV_HUGEPAGE);
+  return host;
+}
+
+void KeepFreedMemory() {
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
+}
+
+void* SyncedMemory::host_buffer() {
+  if (!cpu_ptr_ || !own_cpu_data_) {  // Borrowed storage is its owner's: leave it as it is.
+    CaffeMallocHost(&cpu_ptr_, size_, &cpu_malloc_use_cuda_);
+    own_cpu_data_ = true;
+  }
+  head_ = HEAD_AT_CPU;
+  version_ = 0;
+  return cpu_ptr_;
+}
+
+void SyncedMemory::Defer(const shared_ptr<Deferred>& contents) {
+  deferred_ = contents;
+  head_ = HEAD_AT_CPU;
+  version_ = 0;
+}
+
+void SyncedMemory::Release() {
+  if (!cpu_ptr_ || !own_cpu_data_ || gpu_ptr_ || views_) return;
+  CaffeFreeHost(cpu_ptr_, cpu_malloc_use_cuda_);
+  cpu_ptr_ = nullptr;
+  deferred_.reset();
+  head_ = UNINITIALIZED;
+  version_ = 0;
+}
+
+uint64_t SyncedMemory::version() {
+  static std::atomic<uint64_t> latest{0};
+  if (!version_ || views_ || (cpu_ptr_ && !own_cpu_data_)) version_ = ++latest;
+  return version_;
+}
+
+void SyncedMemory::add_views(int count) {
+  views_ += count;
+  version_ = 0;
+}
+
+}  // namespace caffe

@@ -1,0 +1,28 @@
+// What the engine adds to SyncedMemory.
+//
+//   host_buffer()  The host storage, to overwrite: nothing is settled, copied or cleared.
+//   Defer(d)       The contents are `d` until someone asks for them in Caffe's usual way.
+//   Release()      Frees the host storage and forgets the contents.
+//   version()      A number that changes whenever the contents may have.
+//   add_views(n)   Counts NumPy arrays over the storage, which can write at any time.
+#pragma once
+
+#include <cstddef>
+
+namespace caffe {
+
+// Contents that are not, or not yet, a plain array: another layout, or a result that nobody
+// may ever ask for. Fast code recognises the kinds it can use; everyone else gets the array.
+class Deferred {
+ public:
+  virtual ~Deferred() = default;
+  virtual void Settle(void* host) const = 0;
+};
+
+// Aligned for vector loads, and on huge pages when large. Freed by free().
+void* AllocateHost(size_t size);
+
+// Makes the allocator keep freed memory, so that released blobs are reused without page faults.
+void KeepFreedMemory();
+
+}  // namespace caffe

@@ -1,0 +1,97 @@
+// Loops over all cores, compiled for each vector instruction set and dispatched at run time.
+#pragma once
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <exception>
+
+namespace caffe {
+
+enum class Isa { kBaseline, kAvx2, kAvx512 };
+
+inline Isa BestIsa() {
+#ifdef __x86_64__
+  static const Isa best =
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") ? Isa::kAvx512
+      : __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")        ? Isa::kAvx2
+                                                                               : Isa::kBaseline;
+  return best;
+#else
+  return Isa::kBaseline;
+#endif
+}
+
+namespace isa {
+
+// `flatten` inlines the body and all that it calls, so all of it gets the target's instructions.
+// The body is taken by value: the compiler can then keep what it captured in registers.
+#define CAFFE_DEFINE_RUNNER(name, ...)                                                         \
+  template <typename Body>                                                                     \
+  __attribute__((flatten, noinline, __VA_ARGS__)) void name(const Body& shared, int64_t begin, \
+                                                            int64_t end) {                     \
+    const Body body = shared;                                                                  \
+    body(begin, end);                                                                          \
+  }
+CAFFE_DEFINE_RUNNER(Baseline)
+#ifdef __x86_64__
+CAFFE_DEFINE_RUNNER(Avx2, target("avx2,fma"))
+CAFFE_DEFINE_RUNNER(Avx512, target("avx512f,avx512bw,avx512dq,avx512vl,fma"))
+#endif
+#undef CAFFE_DEFINE_RUNNER
+
+}  // namespace isa
+
+// body(begin, end) on this thread, with the best instructions that the processor has.
+template <typename Body>
+void Vectorised(int64_t begin, int64_t end, const Body& body) {
+#ifdef __x86_64__
+  if (BestIsa() == Isa::kAvx512) return isa::Avx512(body, begin, end);
+  if (BestIsa() == Isa::kAvx2) return isa::Avx2(body, begin, end);
+#endif
+  isa::Baseline(body, begin, end);
+}
+
+// Splits [0, count) into a range per thread. `cost` is about the values touched per item; little
+// work stays on one thread. An exception in any range is thrown here.
+template <typename Body>
+void ShareOut(int64_t count, int64_t cost, const Body& body) {
+  constexpr int64_t kWorthThreads = 1 << 14;
+  if (count < 2 || count * cost < kWorthThreads || omp_in_parallel()) return body(0, count);
+  std::exception_ptr failure;
+#pragma omp parallel
+  try {
+    const int64_t thread = omp_get_thread_num(), threads = omp_get_num_threads();
+    const int64_t begin = count * thread / threads, end = count * (thread + 1) / threads;
+    if (begin < end) body(begin, end);
+  } catch (...) {
+#pragma omp critical
+    failure = std::current_exception();
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+template <typename Body>
+void ParallelRanges(int64_t count, int64_t cost, const Body& body) {
+  ShareOut(count, cost, [&](int64_t begin, int64_t end) { Vectorised(begin, end, body); });
+}
+
+// body(i) for items that hold loops of their own.
+template <typename Body>
+void ParallelFor(int64_t count, int64_t cost, const Body& body) {
+  ParallelRanges(count, cost, [body](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) body(i);
+  });
+}
+
+// body(i) for independent values, several at a time.
+template <typename Body>
+void ParallelMap(int64_t count, const Body& body) {
+  ParallelRanges(count, 1, [body](int64_t begin, int64_t end) {
+#pragma GCC ivdep
+    for (int64_t i = begin; i < end; ++i) body(i);
+  });
+}
+
+}  // namespace caffe

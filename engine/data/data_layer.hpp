@@ -1,0 +1,53 @@
+// The Data layer: batches of Datum records from an LMDB. Tops: the data, and optionally the labels.
+//
+// A batch depends only on the run's seed and its own number, so a resumed run sees the same data.
+// All cores fill it when it is needed; no prefetching thread competes with the other layers.
+#pragma once
+
+#include "caffe/layer.hpp"
+#include "caffe/util/db.hpp"
+#include "engine/core/run.hpp"
+#include "engine/data/class_map.hpp"
+#include "engine/data/lmdb_records.hpp"
+#include "engine/data/transform.hpp"
+#include "engine/fast/fast_layer.hpp"
+
+namespace caffe {
+
+template <typename Dtype>
+class DataLayer : public Layer<Dtype>, public RecordSource, public fast::FastLayer {
+ public:
+  using Blobs = const vector<Blob<Dtype>*>&;
+  using Layer<Dtype>::Layer;
+
+  void LayerSetUp(Blobs bottom, Blobs top) override;
+  void Reshape(Blobs bottom, Blobs top) override;
+  const char* type() const override { return "Data"; }
+  int ExactNumBottomBlobs() const override { return 0; }
+  int MinTopBlobs() const override { return 1; }
+  int MaxTopBlobs() const override { return 2; }
+
+  int64_t records() const override { return records_->size(); }
+  int batch_size() const override { return data_param().batch_size(); }
+  void Seek(int64_t batch) override { batch_ = batch; }
+  void Shorten(int rows) override { rows_ = rows; }
+
+ protected:
+  void Forward_cpu(Blobs bottom, Blobs top) override;
+  void Backward_cpu(Blobs, const vector<bool>&, Blobs) override {}
+
+ private:
+  const DataParameter& data_param() const { return this->layer_param_.data_param(); }
+  int64_t RecordAt(int row);
+  void RequireMixedClasses() const;
+
+  std::optional<LmdbRecords> records_;
+  std::optional<Transform<Dtype>> transform_;
+  std::optional<ClassMap> class_map_;
+  int64_t batch_ = 0;
+  int rows_ = 0;
+  vector<int64_t> order_;
+  uint64_t order_key_ = 0;
+};
+
+}  // namespace caffe

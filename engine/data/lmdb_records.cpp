@@ -1,0 +1,62 @@
+#include "engine/data/lmdb_records.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+namespace caffe {
+
+LmdbRecords::LmdbRecords(const string& path) : path_(path) {
+  const std::filesystem::path folder(path), file = folder / "data.mdb";
+  REQUIRE(!exists(folder / "CURRENT"))
+      << path << " is a LevelDB, which this build does not read. Convert the images to an LMDB.";
+  REQUIRE(exists(file)) << "There is no LMDB at " << path << ". 'c2dan prepare' makes one.";
+  const auto check = [&](int status) {
+    REQUIRE(status == MDB_SUCCESS)
+        << "Cannot read the LMDB " << path << ": " << mdb_strerror(status);
+  };
+  MDB_env* environment;
+  check(mdb_env_create(&environment));
+  environment_.reset(environment);
+  // The smallest map that holds the data, not the terabyte that writers often ask for.
+  check(mdb_env_set_mapsize(environment, 1));
+  check(mdb_env_open(environment, path.c_str(), MDB_RDONLY | MDB_NOLOCK | MDB_NOTLS, 0));
+
+  MDB_envinfo info;
+  MDB_stat stat;
+  check(mdb_env_info(environment, &info));
+  check(mdb_env_stat(environment, &stat));
+  REQUIRE(file_size(file) >= (info.me_last_pgno + 1) * stat.ms_psize)
+      << "The LMDB " << path << " is cut short.";
+
+  MDB_txn* transaction;
+  check(mdb_txn_begin(environment, nullptr, MDB_RDONLY, &transaction));
+  transaction_.reset(transaction);
+  MDB_dbi database;
+  MDB_cursor* cursor;
+  check(mdb_dbi_open(transaction, nullptr, 0, &database));
+  check(mdb_cursor_open(transaction, database, &cursor));
+  MDB_val key, value;
+  int status;
+  while ((status = mdb_cursor_get(cursor, &key, &value, MDB_NEXT)) == MDB_SUCCESS) {
+    values_.push_back(value);
+  }
+  mdb_cursor_close(cursor);
+  if (status != MDB_NOTFOUND) check(status);
+  REQUIRE(!values_.empty()) << "The LMDB " << path << " is empty.";
+}
+
+void LmdbRecords::Read(int64_t index, Datum* datum) const {
+  const MDB_val& value = values_[index];
+  REQUIRE(datum->ParseFromArray(value.mv_data, value.mv_size))
+      << "Record " << index << " of " << path_ << " is not a Datum.";
+  // Unmap a large record once read. It stays in the page cache, but no longer in our memory.
+  constexpr size_t kLarge = 64 << 10;
+  if (value.mv_size >= kLarge) {
+    const size_t offset = reinterpret_cast<uintptr_t>(value.mv_data) % getpagesize();
+    madvise(static_cast<char*>(value.mv_data) - offset, value.mv_size + offset, MADV_DONTNEED);
+  }
+}
+
+}  // namespace caffe

@@ -1,0 +1,28 @@
+// Random access to the Datum records of an LMDB, from any thread.
+#pragma once
+
+#include <lmdb.h>
+
+#include <memory>
+
+#include "caffe/common.hpp"
+#include "caffe/proto/caffe.pb.h"
+
+namespace caffe {
+
+class LmdbRecords {
+ public:
+  explicit LmdbRecords(const string& path);
+
+  const string& path() const { return path_; }
+  int64_t size() const { return values_.size(); }
+  void Read(int64_t index, Datum* datum) const;
+
+ private:
+  string path_;
+  std::unique_ptr<MDB_env, decltype(&mdb_env_close)> environment_{nullptr, mdb_env_close};
+  std::unique_ptr<MDB_txn, decltype(&mdb_txn_abort)> transaction_{nullptr, mdb_txn_abort};
+  vector<MDB_val> values_;
+};
+
+}  // namespace caffe

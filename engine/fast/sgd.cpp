@@ -1,0 +1,136 @@
+#include "engine/fast/sgd.hpp"
+
+#include <boost/make_shared.hpp>
+#include <cfloat>
+
+#include "caffe/sgd_solvers.hpp"
+#include "engine/fast/arrays.hpp"
+#include "engine/fast/buffer.hpp"
+#include "engine/fast/fast_layer.hpp"
+#include "engine/fast/gemm.hpp"
+#include "engine/fast/layout.hpp"
+
+namespace caffe::fast {
+namespace {
+
+struct Zeros : Deferred {
+  explicit Zeros(int count) : count(count) {}
+  void Settle(void* host) const override { Zero(count, static_cast<float*>(host)); }
+  int count;
+};
+
+// After a step, Caffe leaves the update in the diff. It equals the history.
+struct CopyOf : Deferred {
+  CopyOf(shared_ptr<SyncedMemory> original, int count) : original(original), count(count) {}
+  void Settle(void* host) const override {
+    Copy(static_cast<const float*>(original->cpu_data()), count, static_cast<float*>(host));
+  }
+  shared_ptr<SyncedMemory> original;
+  int count;
+};
+
+struct Product : Deferred {
+  Product(const float* left, const float* right, int64_t samples, int rows, int columns)
+      : left(left, left + samples * rows),
+        right(right, right + samples * columns),
+        samples(samples),
+        rows(rows),
+        columns(columns) {}
+
+  void Tile(int row, int column, int height, int width, float* out) const {
+    Gemm(height, width, samples, Matrix{left.data(), rows}.transposed().from(row, 0),
+         Matrix{right.data(), columns}.from(0, column), out, width);
+  }
+  void Settle(void* host) const override { Tile(0, 0, rows, columns, static_cast<float*>(host)); }
+
+  vector<float> left, right;
+  int samples, rows, columns;
+};
+
+struct SgdStep {
+  void operator()(int64_t offset, int64_t count, const float* gradient) const {
+    float* weight = weights + offset;
+    float* past = history + offset;
+#pragma GCC ivdep
+    for (int64_t i = 0; i < count; ++i) {
+      const float update =
+          rate * (gradient[i] * normaliser + decay * weight[i]) + momentum * past[i];
+      past[i] = std::abs(update) < FLT_MIN ? 0 : update;  // Denormal numbers are slow, and linger.
+      weight[i] -= past[i];
+    }
+  }
+  float *weights, *history;
+  float rate, momentum, decay, normaliser;
+};
+
+void StepByTiles(const Product& gradient, SgdStep step) {
+  constexpr int kHeight = 128, kWidth = 512;
+  const int across = (gradient.columns + kWidth - 1) / kWidth,
+            down = (gradient.rows + kHeight - 1) / kHeight;
+  ShareOut(across * down, kHeight * kWidth, [&](int64_t begin, int64_t end) {
+    thread_local Buffer<float> buffer;
+    float* tile = buffer.Hold(kHeight * kWidth);
+    for (int64_t t = begin; t < end; ++t) {
+      const int row = t / across * kHeight, column = t % across * kWidth,
+                columns = gradient.columns;
+      const int height = std::min(kHeight, gradient.rows - row),
+                width = std::min(kWidth, columns - column);
+      gradient.Tile(row, column, height, width, tile);
+      Vectorised(0, height, [=](int64_t, int64_t) {
+        for (int64_t r = 0; r < height; ++r)
+          step((row + r) * columns + column, width, tile + r * width);
+      });
+    }
+  });
+}
+
+}  // namespace
+
+void ClearDiff(Blob<float>* param) {
+  if (!Enabled()) return caffe_set(param->count(), 0.f, param->mutable_cpu_diff());
+  param->diff()->Defer(boost::make_shared<Zeros>(param->count()));
+}
+
+void ClearDiff(Blob<double>* param) { caffe_set(param->count(), 0., param->mutable_cpu_diff()); }
+
+void AddProductToDiff(const float* left, const float* right, int samples, Blob<float>* param) {
+  const int rows = param->shape(0), columns = param->count(1);
+  const bool cleared = dynamic_cast<const Zeros*>(param->diff()->deferred());
+  if (cleared && 4 * int64_t(samples) * (rows + columns) < param->count()) {
+    return param->diff()->Defer(boost::make_shared<Product>(left, right, samples, rows, columns));
+  }
+  float* diff = cleared ? Diff(param).Overwrite(Layout::kPlain) : param->mutable_cpu_diff();
+  Gemm(rows, columns, samples, Matrix{left, rows}.transposed(), {right, columns}, diff, columns,
+       !cleared);
+}
+
+bool Update(SGDSolver<float>* solver, int index, float rate) {
+  if (Caffe::mode() != Caffe::CPU || !Enabled()) return false;
+  const SolverParameter& options = solver->param();
+  const Net<float>& net = *solver->net();
+  Blob<float>* param = net.learnable_params()[index];
+  if (net.params_lr()[index] == 0) {  // Frozen: no gradient, no history.
+    ClearDiff(param);
+    return true;
+  }
+  if (string(solver->type()) != "SGD" || options.regularization_type() != "L2") return false;
+
+  Blob<float>* history = solver->history()[index].get();
+  const SgdStep step{param->mutable_cpu_data(),
+                     history->mutable_cpu_data(),
+                     rate * net.params_lr()[index],
+                     options.momentum(),
+                     options.weight_decay() * net.params_weight_decay()[index],
+                     1.f / options.iter_size()};
+  if (const auto* product = dynamic_cast<const Product*>(param->diff()->deferred())) {
+    StepByTiles(*product, step);
+  } else {
+    const float* gradient = param->cpu_diff();
+    ParallelRanges(param->count(), 1,
+                   [=](int64_t begin, int64_t end) { step(begin, end - begin, gradient + begin); });
+  }
+  param->diff()->Defer(boost::make_shared<CopyOf>(history->data(), param->count()));
+  return true;
+}
+
+}  // namespace caffe::fast

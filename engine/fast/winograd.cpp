@@ -1,0 +1,316 @@
+#include "engine/fast/winograd.hpp"
+
+#include "engine/fast/arrays.hpp"
+#include "engine/fast/buffer.hpp"
+#include "engine/fast/gemm.hpp"
+#include "engine/fast/winograd_transforms.hpp"
+
+namespace caffe::fast {
+namespace {
+
+using namespace winograd;
+
+int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// Shared by all layers: they run one at a time.
+struct Workspace {
+  Buffer<float> inputs, outputs, taps, gradient;
+};
+thread_local Workspace workspace;
+
+// Tiles per round of matrix products: enough to pay for reading the weights, few enough for the
+// cache.
+constexpr int64_t kBlockTiles = 144;
+
+template <int M, int R>
+class Tiled : public Winograd {
+  static constexpr int N = M + R - 1;
+
+ public:
+  explicit Tiled(const ConvolutionShape& shape)
+      : shape_(shape),
+        stride_(shape.y.stride),
+        channels_(shape.channels * stride_ * stride_),
+        group_channels_(channels_ / shape.groups),
+        group_outputs_(shape.outputs / shape.groups),
+        filters_(group_channels_ * shape.outputs),
+        across_(DivideUp(shape.x.out, M)),
+        per_image_(across_ * DivideUp(shape.y.out, M)),
+        tiles_(per_image_ * shape.images),
+        block_(DivideUp(tiles_, DivideUp(tiles_, kBlockTiles))),
+        zeros_(std::max(channels_, shape.outputs)) {}
+
+  Layout input_layout() const override {
+    return stride_ > 1 ? Layout::kPlain : Layout::kChannelsLast;
+  }
+
+  void SetWeights(const float* weights) override {
+    float* taps = workspace.taps.Hold(R * R * Padded(filters_));
+    if (stride_ > 1) Zero(R * R * Padded(filters_), taps);
+    ForEachWeight([=](int64_t weight, int64_t tap) { taps[tap] = weights[weight]; });
+    TransformWeights(taps);
+  }
+
+  // The given weights are those of the forward convolution, whose outputs are this one's channels.
+  void SetFlippedWeights(const float* weights) override {
+    float* taps = workspace.taps.Hold(R * R * Padded(filters_));
+    ParallelFor(filters_, R * R, [=, step = Padded(filters_)](int64_t filter) {
+      for (int tap = 0; tap < R * R; ++tap)
+        taps[tap * step + filter] = weights[(filter + 1) * R * R - 1 - tap];
+    });
+    TransformWeights(taps);
+  }
+
+  void Forward(const float* x, const float* bias, bool relu, float* y) override {
+    const Planes inputs = Hold(workspace.inputs, channels_),
+                 outputs = Hold(workspace.outputs, shape_.outputs);
+    for (int64_t first = 0; first < tiles_; first += block_) {
+      const int64_t count = std::min(block_, tiles_ - first);
+      TransformInputs(x, first, count, inputs);
+      ForEachProduct(count, [&](int point, int64_t group) {
+        Gemm(count, group_outputs_, group_channels_, inputs.matrix(point, group * group_channels_),
+             {weights_.get() + WeightsAt(point, group), group_outputs_},
+             outputs.at(point, 0) + group * group_outputs_, outputs.tile_step);
+      });
+      TransformOutputs(outputs, first, count, bias ? bias : zeros_.data(), relu, y);
+    }
+  }
+
+  // dg = G' [the sum over tiles of (A dy A') . (B' d B)] G
+  void AddWeightGradient(const float* x, const float* dy, float* dw) override {
+    const Planes inputs = Hold(workspace.inputs, channels_),
+                 outputs = Hold(workspace.outputs, shape_.outputs);
+    float* gradient = workspace.gradient.Hold(N * N * Padded(filters_));
+    for (int64_t first = 0; first < tiles_; first += block_) {
+      const int64_t count = std::min(block_, tiles_ - first);
+      TransformInputs(x, first, count, inputs);
+      TransformOutputGradients(dy, first, count, outputs);
+      ForEachProduct(count, [&](int point, int64_t group) {
+        Gemm(group_channels_, group_outputs_, count,
+             inputs.matrix(point, group * group_channels_).transposed(),
+             outputs.matrix(point, group * group_outputs_), gradient + WeightsAt(point, group),
+             group_outputs_, first > 0);
+      });
+    }
+    float* taps = workspace.taps.Hold(R * R * Padded(filters_));
+    TransformFilters<kFilterGradient<N, R>>(gradient, taps);
+    ForEachWeight([=](int64_t weight, int64_t tap) { dw[weight] += taps[tap]; });
+  }
+
+ private:
+  // A block's transformed tiles: a tiles x channels matrix for each of the N * N points.
+  struct Planes {
+    float* at(int point, int64_t tile) const {
+      return values + point * point_step + tile * tile_step;
+    }
+    Matrix matrix(int point, int64_t first_channel) const {
+      return {at(point, 0) + first_channel, tile_step};
+    }
+    float* values;
+    int64_t point_step, tile_step;
+  };
+  struct Corner {
+    int64_t image, y, x;
+  };
+
+  // An odd number of cache lines, so that the planes fall in different cache sets.
+  static int64_t Padded(int64_t count) { return (DivideUp(count, 16) | 1) * 16; }
+
+  Planes Hold(Buffer<float>& buffer, int64_t width) const {
+    return {buffer.Hold(N * N * Padded(block_ * width)), Padded(block_ * width), width};
+  }
+  Corner OutputCorner(int64_t tile) const {
+    return {tile / per_image_, tile % per_image_ / across_ * M, tile % across_ * M};
+  }
+  int64_t WeightsAt(int point, int64_t group) const {
+    return point * Padded(filters_) + group * group_channels_ * group_outputs_;
+  }
+
+  // Pixel (y, x) of a channels-last image, or `outside`.
+  template <typename Value>
+  static Value* PixelAt(Value* image, int64_t height, int64_t width, int64_t channels, int64_t y,
+                        int64_t x, Value* outside) {
+    return y >= 0 && y < height && x >= 0 && x < width ? image + (y * width + x) * channels
+                                                       : outside;
+  }
+  template <typename Value>
+  Value* OutputAt(Value* images, Corner corner, int i, int j, Value* outside) const {
+    const int64_t height = shape_.y.out, width = shape_.x.out, outputs = shape_.outputs;
+    return PixelAt(images + corner.image * height * width * outputs, height, width, outputs,
+                   corner.y + i, corner.x + j, outside);
+  }
+
+  template <typename Body>
+  void ForEachProduct(int64_t tiles, Body body) const {
+    ShareOut(N * N * shape_.groups, tiles * filters_, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) body(i / shape_.groups, i % shape_.groups);
+    });
+  }
+
+  // visit(index among Caffe's weights, index among the taps [R][R][group][channel][output]).
+  template <typename Visit>
+  void ForEachWeight(Visit visit) const {
+    const int64_t kernel = shape_.y.kernel, channels = shape_.channels / shape_.groups, s = stride_;
+    const int64_t outputs = group_outputs_, step = Padded(filters_),
+                  filter_size = channels * kernel * kernel;
+    ParallelFor(shape_.channels, outputs * kernel * kernel, [=](int64_t channel) {
+      const int64_t first =
+          channel / channels * outputs * filter_size + channel % channels * kernel * kernel;
+      for (int64_t y = 0; y < kernel; ++y) {
+        for (int64_t x = 0; x < kernel; ++x) {
+          const int64_t tap =
+              (y / s * R + x / s) * step + ((channel * s + y % s) * s + x % s) * outputs;
+          for (int64_t k = 0; k < outputs; ++k)
+            visit(first + k * filter_size + y * kernel + x, tap + k);
+        }
+      }
+    });
+  }
+
+  template <const auto& T>
+  void TransformFilters(const float* from, float* to) const {
+    ParallelRanges(filters_, N * N, [=, step = Padded(filters_)](int64_t begin, int64_t end) {
+      TransformTile<T>([=](int i, int j) { return from + (i * T.columns + j) * step + begin; },
+                       [=](int i, int j) { return to + (i * T.rows + j) * step + begin; },
+                       end - begin);
+    });
+  }
+
+  void TransformWeights(const float* taps) {
+    TransformFilters<kFilter<N, R>>(taps, weights_.Hold(N * N * Padded(filters_)));
+  }
+
+  // Gathers a tile of a plain image, with each S x S square of pixels as S * S channels.
+  template <int S>
+  void FoldTile(const float* image, int64_t top, int64_t left, float* tile) const {
+    const int64_t height = shape_.y.in, width = shape_.x.in, channels = channels_;
+    for (int64_t c = 0; c < shape_.channels; ++c) {
+      for (int y = 0; y < N * S; ++y) {
+        float edge[N * S];
+        const float* row = edge;
+        const bool inside = top + y >= 0 && top + y < height;
+        const int64_t start = (c * height + top + y) * width + left;
+        if (inside && left >= 0 && left + N * S <= width) {
+          row = image + start;
+        } else {
+          for (int x = 0; x < N * S; ++x)
+            edge[x] = inside && left + x >= 0 && left + x < width ? image[start + x] : 0;
+        }
+        float* to = tile + y / S * N * channels + (c * S + y % S) * S;
+        for (int j = 0; j < N; ++j) memcpy(to + j * channels, row + j * S, S * sizeof(float));
+      }
+    }
+  }
+
+  void TransformInputs(const float* x, int64_t first, int64_t count, Planes out) const {
+    ParallelRanges(count, N * N * channels_, [=](int64_t begin, int64_t end) {
+      thread_local Buffer<float> buffer;
+      float* folded = buffer.Hold(N * N * channels_);
+      for (int64_t t = begin; t < end; ++t) {
+        const Corner corner = OutputCorner(first + t);
+        int64_t height = shape_.y.in, width = shape_.x.in;
+        int64_t top = corner.y * stride_ - shape_.y.pad, left = corner.x * stride_ - shape_.x.pad;
+        const float* image = x + corner.image * height * width * shape_.channels;
+        if (stride_ > 1) {
+          stride_ == 4 ? FoldTile<4>(image, top, left, folded)
+                       : FoldTile<2>(image, top, left, folded);
+          image = folded, height = width = N, top = left = 0;
+        }
+        TransformTile<kInput<N>>(
+            [&](int i, int j) {
+              return PixelAt(image, height, width, channels_, top + i, left + j, zeros_.data());
+            },
+            [&](int i, int j) { return out.at(i * N + j, t); }, channels_);
+      }
+    });
+  }
+
+  void TransformOutputs(Planes in, int64_t first, int64_t count, const float* bias, bool relu,
+                        float* y) const {
+    const float floor = relu ? 0 : -INFINITY;
+    ParallelRanges(count, N * N * shape_.outputs, [=](int64_t begin, int64_t end) {
+      thread_local Buffer<float> buffer;
+      float* discarded = buffer.Hold(shape_.outputs);
+      for (int64_t t = begin; t < end; ++t) {
+        const Corner corner = OutputCorner(first + t);
+        TransformTile<kOutput<N, M>>(
+            [&](int i, int j) { return in.at(i * N + j, t); },
+            [&](int i, int j) { return OutputAt(y, corner, i, j, discarded); }, shape_.outputs,
+            [=](float value, int64_t c) {
+              const float sum = value + bias[c];
+              return sum < floor ? floor : sum;
+            });
+      }
+    });
+  }
+
+  void TransformOutputGradients(const float* dy, int64_t first, int64_t count, Planes out) const {
+    ParallelFor(count, N * N * shape_.outputs, [=](int64_t t) {
+      const Corner corner = OutputCorner(first + t);
+      TransformTile<kOutputGradient<N, M>>(
+          [&](int i, int j) { return OutputAt(dy, corner, i, j, zeros_.data()); },
+          [&](int i, int j) { return out.at(i * N + j, t); }, shape_.outputs);
+    });
+  }
+
+  const ConvolutionShape shape_;
+  const int64_t stride_, channels_, group_channels_, group_outputs_, filters_;
+  const int64_t across_, per_image_, tiles_, block_;
+  const vector<float> zeros_;
+  Buffer<float> weights_;  // [point][group][channel][output]
+};
+
+// The time of F(m, r), in multiplications of a direct convolution. The factors are measured.
+double Cost(const ConvolutionShape& shape, int m, int r, bool trained) {
+  constexpr double kProduct = 1.25, kTransform = 24, kWeightRead = 10, kWeightTransform = 60;
+  const double points = (m + r - 1) * (m + r - 1),
+               channels = shape.channels * shape.y.stride * shape.x.stride;
+  const double filters = channels / shape.groups * shape.outputs;
+  const double tiles = shape.images * DivideUp(shape.y.out, m) * DivideUp(shape.x.out, m);
+  return points *
+         (tiles * (kProduct * filters + kTransform * (channels + shape.outputs)) +
+          filters * (kWeightRead * std::ceil(tiles / kBlockTiles) + trained * kWeightTransform));
+}
+
+}  // namespace
+
+std::unique_ptr<Winograd> Winograd::Create(const ConvolutionShape& shape, bool trained) {
+  const auto &y = shape.y, &x = shape.x;
+  constexpr int kNarrowest = 16;  // Thinner matrices multiply too slowly.
+  if (y.kernel != x.kernel || y.stride != x.stride || y.dilation != 1 || x.dilation != 1 ||
+      (y.stride != 1 && y.stride != 2 && y.stride != 4) ||
+      std::min(shape.channels * y.stride * x.stride, shape.outputs) < kNarrowest * shape.groups) {
+    return nullptr;
+  }
+  struct Variant {
+    int m, r;
+    Winograd* (*create)(const ConvolutionShape&);
+  };
+  static constexpr Variant kVariants[] = {
+      {2, 3, [](const ConvolutionShape& s) -> Winograd* { return new Tiled<2, 3>(s); }},
+      {4, 3, [](const ConvolutionShape& s) -> Winograd* { return new Tiled<4, 3>(s); }},
+      {5, 3, [](const ConvolutionShape& s) -> Winograd* { return new Tiled<5, 3>(s); }},
+      {6, 3, [](const ConvolutionShape& s) -> Winograd* { return new Tiled<6, 3>(s); }},
+      {4, 5, [](const ConvolutionShape& s) -> Winograd* { return new Tiled<4, 5>(s); }},
+  };
+  const Variant* best = nullptr;
+  double lowest = double(shape.weights()) * shape.images * y.out * x.out;
+  for (const Variant& variant : kVariants) {
+    const double cost = Cost(shape, variant.m, variant.r, trained);
+    if (variant.r == DivideUp(y.kernel, y.stride) && cost < lowest) best = &variant, lowest = cost;
+  }
+  return std::unique_ptr<Winograd>(best ? best->create(shape) : nullptr);
+}
+
+std::unique_ptr<Winograd> Winograd::CreateBackward(const ConvolutionShape& shape) {
+  if (shape.y.stride != 1 || shape.x.stride != 1) return nullptr;
+  ConvolutionShape backward = shape;
+  std::swap(backward.channels, backward.outputs);
+  for (ConvolutionShape::Axis* axis : {&backward.y, &backward.x}) {
+    std::swap(axis->in, axis->out);
+    axis->pad = axis->kernel - 1 - axis->pad;
+  }
+  return Create(backward, true);
+}
+
+}  // namespace caffe::fast

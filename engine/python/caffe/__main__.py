@@ -1,0 +1,20 @@
+"""The `caffe` command: upstream's tool, run inside Python so that Python layers just work."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+
+def main() -> int:
+    native = import_module("caffe._caffe")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        return int(native.run_tool([b"caffe", *map(os.fsencode, sys.argv[1:])]))
+    except (native.Error, ImportError) as error:
+        print(f"caffe: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,70 @@
+// The module's functions, and the entry to upstream's tool.
+#include "caffe/util/benchmark.hpp"
+#include "engine/core/gpu.hpp"
+#include "engine/core/random.hpp"
+#include "engine/core/run.hpp"
+#include "engine/python/binding.hpp"
+
+int caffe_main(int argc, char** argv);
+
+namespace caffe::python {
+namespace {
+
+struct NoNccl {};
+
+int RunTool(vector<string> arguments) {
+  static vector<string> kept;  // glog holds on to the program's name.
+  kept = std::move(arguments);
+  vector<char*> argv;
+  for (string& argument : kept) argv.push_back(argument.data());
+  argv.push_back(nullptr);
+  return caffe_main(kept.size(), argv.data());
+}
+
+void InitLog(std::optional<int> level, std::optional<bool> to_stderr) {
+  if (level) FLAGS_minloglevel = *level;
+  if (to_stderr) FLAGS_logtostderr = *to_stderr;
+  static std::once_flag once;
+  std::call_once(once, google::InitGoogleLogging, "caffe");
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_caffe, module) {
+  // Scripts that parse Caffe's logs expect glog's older prefix.
+  gflags::SetCommandLineOption("log_year_in_prefix", "false");
+  module.attr("__version__") = AS_STRING(CAFFE_VERSION);
+  py::register_exception<Error>(module, "Error", PyExc_RuntimeError);
+
+  module.def("run_tool", RunTool);
+  module.def("init_log", InitLog, py::arg("level") = py::none(), py::arg("stderr") = py::none());
+  module.def("log", [](const string& text) { LOG(INFO) << text; });
+  module.def("has_nccl", [] { return false; });
+  module.def("gpu_count", GpuCount);
+  module.def("set_mode_cpu", [] { Caffe::set_mode(Caffe::CPU); });
+  module.def("set_mode_gpu", [] { RequireGpu(0), Caffe::set_mode(Caffe::GPU); });
+  module.def("set_device", Caffe::SetDevice);
+  module.def("set_random_seed",
+             [](unsigned seed) { Caffe::set_random_seed(Run::Get().seed = seed); });
+  module.def("random_key", RandomKey, "64 random bits from Caffe's seeded generator.");
+  module.def(
+      "solver_iteration", [] { return Run::Get().iteration; }, "-1 outside a solver's step.");
+  module.def("solver_count", Caffe::solver_count);
+  module.def("set_solver_count", Caffe::set_solver_count);
+  module.def("solver_rank", Caffe::solver_rank);
+  module.def("set_solver_rank", Caffe::set_solver_rank);
+  module.def("set_multiprocess", Caffe::set_multiprocess);
+  module.def("layer_type_list", LayerRegistry<float>::LayerTypeList);
+
+  py::class_<LayerParameter>(module, "LayerParameter");
+  py::class_<NoNccl>(module, "NCCL");  // pycaffe.py imports the name.
+  py::class_<Timer>(module, "Timer")
+      .def(py::init())
+      .def("start", &Timer::Start)
+      .def("stop", &Timer::Stop)
+      .def_property_readonly("ms", &Timer::MilliSeconds);
+  BindNets(module);
+  BindSolvers(module);
+}
+
+}  // namespace caffe::python
