@@ -1,0 +1,1 @@
+"""The adaptation losses in NumPy. The compiled layers are part of `caffe`."""

@@ -1,0 +1,256 @@
+// MMDLoss: multi-kernel maximum mean discrepancy (C2DAN, equations 1-5).
+//
+// Bottoms: source and target features, ns x ... and nt x ..., flattened per row. Top: a scalar.
+// Every estimator is a weighted sum over the pairs of the pooled batch z:
+//
+//   loss = sum_ij W_ij k(d_ij),   d_ij = |z_i - z_j|^2,   k(d) = sum_u beta_u exp(-d gamma_u)
+//   dloss/dz = 4 (diag(A 1) - A) z,   A_ij = W_ij k'(d_ij)
+//
+// with gamma_u = kernel_mul^(u - kernel_num / 2) / bandwidth. The bandwidth and beta are constants
+// in the backward pass. The weights W sum to 0, so k(d) - k(0) may stand for k(d), and does.
+#pragma once
+
+#include <limits>
+
+#include "engine/core/run.hpp"
+#include "layers/device_layer.hpp"
+#include "layers/mmd_kernels.hpp"
+
+namespace caffe {
+
+template <typename Dtype>
+class MMDLossLayer : public DeviceLayer<MMDLossLayer, Dtype>, public Stateful {
+ public:
+  using Blobs = const vector<Blob<Dtype>*>&;
+  using DeviceLayer<MMDLossLayer, Dtype>::DeviceLayer;
+  static constexpr int kMaxRows = 16384;  // Two matrices of this many rows squared are held.
+
+  const char* type() const override { return "MMDLoss"; }
+  int ExactNumBottomBlobs() const override { return 2; }
+  int ExactNumTopBlobs() const override { return 1; }
+  bool AutoTopBlobs() const override { return true; }
+
+  void LayerSetUp(Blobs, Blobs top) override {
+    const MMDParameter& param = options();
+    const int kernels = param.kernel_num();
+    REQUIRE(kernels >= 1 && kernels <= mmd::kMaxKernels)
+        << "kernel_num is " << kernels << "; it must be from 1 to " << mmd::kMaxKernels << ".";
+    REQUIRE(param.kernel_mul() > 0 &&
+            std::isnormal(std::pow(param.kernel_mul(), float(kernels / 2))))
+        << "kernel_mul is " << param.kernel_mul()
+        << "; it must be positive, with powers that fit a float.";
+    REQUIRE(param.learn_interval() > 0) << "learn_interval is " << param.learn_interval() << ".";
+    this->WeighTopsByDefault(top);
+    state_.Reshape({mmd::State<Dtype>::Size(kernels)});
+    const mmd::State<Dtype> state{state_.mutable_cpu_data(), kernels};
+    for (int u = 0; u < kernels; ++u) {
+      state.multiples()[u] = std::pow(Dtype(param.kernel_mul()), u - kernels / 2);
+      state.betas()[u] = param.kernel_weights() == param.SUM ? 1 : Dtype(1) / kernels;
+    }
+  }
+
+  void Reshape(Blobs bottom, Blobs top) override {
+    sources_ = bottom[0]->shape(0);
+    targets_ = bottom[1]->shape(0);
+    width_ = bottom[0]->count(1);
+    REQUIRE(sources_ >= 2 && targets_ >= 2) << "MMD needs two rows or more from each domain, not "
+                                            << sources_ << " and " << targets_ << ".";
+    REQUIRE(int64_t(sources_) + targets_ <= kMaxRows)
+        << "MMD takes at most " << kMaxRows << " rows, not " << sources_ << " + " << targets_
+        << ".";
+    REQUIRE(width_ > 0 && width_ == bottom[1]->count(1))
+        << "source rows have " << width_ << " values and target rows " << bottom[1]->count(1)
+        << ".";
+    centred_.Reshape({rows(), width_});
+    distances_.Reshape({rows(), rows()});
+    pairs_.Reshape({rows(), rows()});
+    per_row_.Reshape({std::max(2, options().kernel_num()), rows()});
+    quadruples_.Reshape({quadruples(), 4});
+    top[0]->Reshape(vector<int>());
+  }
+
+  vector<double> SaveState() override {
+    return {state_.cpu_data(), state_.cpu_data() + state_.count()};
+  }
+  void LoadState(const vector<double>& values) override {
+    REQUIRE(values.size() == size_t(state_.count())) << "the snapshot has another kernel_num.";
+    std::copy(values.begin(), values.end(), state_.mutable_cpu_data());
+  }
+
+  template <typename Device>
+  void ForwardOn(Blobs bottom, Blobs top) {
+    const bool learned = options().kernel_weights() == MMDParameter::LEARNED;
+    Centre<Device>(bottom);
+    MeasureDistances<Device>();
+    if (learned || options().estimator() == MMDParameter::LINEAR) DrawQuadruples<Device>();
+    WeighPairs<Device>();
+    if (learned) LearnKernelWeights<Device>();
+    Dtype* loss = Device::mutable_data(top[0]);
+    const bool doubling = options().kernel_num() == 5 && options().kernel_mul() == 2;
+    doubling ? SumKernels<Device, true>(loss) : SumKernels<Device, false>(loss);
+  }
+
+  template <typename Device>
+  void BackwardOn(Blobs top, const vector<bool>& propagate_down, Blobs bottom) {
+    const Dtype *loss_weight = Device::diff(top[0]), *z = Device::data(&centred_);
+    const int width = width_;
+    for (int side = 0; side < 2; ++side) {
+      if (!propagate_down[side]) continue;
+      const int count = side ? targets_ : sources_, first = side * sources_;
+      const Dtype *a = Device::data(&pairs_) + first * rows(),
+                  *sums = Device::data(&per_row_) + first;
+      const Dtype* own = z + first * width;
+      Dtype* out = Device::mutable_diff(bottom[side]);
+      Device::Gemm(false, false, count, width, rows(), a, z, false, out);
+      Device::Grid(count, width, [=] KERNEL(int i, int c) {
+        out[i * width + c] = 4 * *loss_weight * (sums[i] * own[i * width + c] - out[i * width + c]);
+      });
+    }
+  }
+
+  // The steps below are public because CUDA lambdas may not stand in private functions.
+
+  // Distances through dot products lose digits far from the origin, so it moves to the median of
+  // three rows. One outlier cannot drag that away, and identical rows become exactly 0.
+  template <typename Device>
+  void Centre(Blobs bottom) {
+    const int width = width_;
+    const Dtype *a = Device::data(bottom[0]), *b = Device::data(bottom[1]);
+    const Dtype* c = sources_ > targets_ ? a + sources_ / 2 * width : b + targets_ / 2 * width;
+    for (int side = 0; side < 2; ++side) {
+      const Dtype* x = Device::data(bottom[side]);
+      Dtype* z = Device::mutable_data(&centred_) + side * sources_ * width;
+      Device::Grid(side ? targets_ : sources_, width, [=] KERNEL(int i, int k) {
+        z[i * width + k] = x[i * width + k] - mmd::MedianOfThree(a[k], b[k], c[k]);
+      });
+    }
+  }
+
+  // Fills distances_, and sets the bandwidth.
+  template <typename Device>
+  void MeasureDistances() {
+    const int n = rows();
+    Dtype *d = Device::mutable_data(&distances_), *norms = Device::mutable_data(&per_row_),
+          *sums = norms + n;
+    Device::Gram(n, width_, Device::data(&centred_), d);
+    Device::Each(n, 1, [=] KERNEL(int i) { norms[i] = d[i * n + i]; });
+    const Dtype noise =
+        16 * std::numeric_limits<Dtype>::epsilon();  // Below it, two rows are equal.
+    Device::RowSums(n, n, sums, [=] KERNEL(int i, int j) {
+      const Dtype size = norms[i] + norms[j], distance = size - 2 * d[i * n + j];
+      return d[i * n + j] = distance < noise * size ? 0 : distance;
+    });
+    const mmd::State<Dtype> state = StateOn<Device>();
+    Dtype *mean = norms, *chosen = mean;
+    const Dtype pair_share = Dtype(1) / n / (n - 1);
+    Device::RowSums(1, n, mean, [=] KERNEL(int, int i) { return sums[i] * pair_share; });
+    if (options().bandwidth() == MMDParameter::MEDIAN)
+      Device::MedianPair(n, d, mean, &scratch_, ++chosen);
+    const bool fixed = options().fix_gamma();
+    Device::Each(1, 1,
+                 [=] KERNEL(int) { state.SetBandwidth(*chosen > 0 ? *chosen : *mean, fixed); });
+  }
+
+  template <typename Device>
+  void DrawQuadruples() {
+    const uint64_t key = RandomKey();
+    const int sources = sources_, targets = targets_;
+    int* drawn = Device::mutable_data(&quadruples_);
+    Device::Each(quadruples(), 4, [=] KERNEL(int q) {
+      mmd::DrawQuadruple(key, q, sources, targets, drawn + 4 * q);
+    });
+  }
+
+  // pairs_ = W
+  template <typename Device>
+  void WeighPairs() {
+    const int n = rows(), sources = sources_, count = quadruples();
+    const bool linear = options().estimator() == MMDParameter::LINEAR;
+    const int unbiased = options().estimator() == MMDParameter::UNBIASED;
+    const Dtype all_pairs = !linear;
+    const Dtype within_source = all_pairs / sources_ / (sources_ - unbiased);
+    const Dtype within_target = all_pairs / targets_ / (targets_ - unbiased),
+                across = -all_pairs / sources_ / targets_;
+    Dtype* w = Device::mutable_data(&pairs_);
+    Device::Grid(n, n, [=] KERNEL(int i, int j) {
+      const Dtype to_source = i < sources ? within_source : across,
+                  to_target = i < sources ? across : within_target;
+      w[i * n + j] = (j < sources ? to_source : to_target) * (i != j);
+    });
+    if (!linear) return;
+    // k(s1, s2) + k(t1, t2) - k(s1, t2) - k(s2, t1). Each row gathers its own pairs, so none are
+    // shared.
+    const int* drawn = Device::data(&quadruples_);
+    const Dtype half = Dtype(0.5) / count;
+    Device::Each(n, count, [=] KERNEL(int i) {
+      const int first = i < sources ? 0 : 2;
+      for (const int* q = drawn; q < drawn + 4 * count; q += 4) {
+        if (q[first] != i && q[first + 1] != i) continue;
+        const int place = first + (q[first] != i);
+        w[i * n + q[place ^ 1]] += half;
+        w[i * n + q[3 - place]] -= half;
+      }
+    });
+  }
+
+  // Adds this batch's MMD per kernel, and the covariance of the kernels' terms, to the state.
+  template <typename Device>
+  void LearnKernelWeights() {
+    const int n = rows(), count = quadruples(), kernels = options().kernel_num(),
+              interval = options().learn_interval();
+    const mmd::State<Dtype> state = StateOn<Device>();
+    const Dtype *d = Device::data(&distances_), *w = Device::data(&pairs_);
+    const int* drawn = Device::data(&quadruples_);
+    Dtype* terms = Device::mutable_data(&per_row_);
+    Device::RowSums(kernels * n, n, terms, [=] KERNEL(int row, int j) {
+      const int pair = row % n * n + j;
+      return w[pair] * (state.Kernel(row / n, d[pair]) - 1);
+    });
+    Device::Each(kernels, n, [=] KERNEL(int u) {
+      for (int i = 0; i < n; ++i) state.discrepancies()[u] += terms[u * n + i];
+    });
+    Device::Grid(kernels, count, [=] KERNEL(int u, int index) {
+      const int* q = drawn + 4 * index;
+      terms[u * n + index] =
+          state.Kernel(u, d[q[0] * n + q[1]]) + state.Kernel(u, d[q[2] * n + q[3]]) -
+          state.Kernel(u, d[q[0] * n + q[3]]) - state.Kernel(u, d[q[1] * n + q[2]]);
+    });
+    Device::Each(kernels * kernels, count, [=] KERNEL(int i) {
+      state.covariances()[i] +=
+          mmd::Covariance(terms + i / kernels * n, terms + i % kernels * n, count);
+    });
+    Device::Each(1, 1, [=] KERNEL(int) { state.EndBatch(interval); });
+  }
+
+  // Sums the loss, turns pairs_ from W into A, and leaves A's row sums in per_row_.
+  template <typename Device, bool kDoubling>
+  void SumKernels(Dtype* loss) {
+    const int n = rows();
+    const mmd::State<Dtype> state = StateOn<Device>();
+    const Dtype* d = Device::data(&distances_);
+    Dtype *a = Device::mutable_data(&pairs_), *sums = Device::mutable_data(&per_row_);
+    Device::RowSums(n, n, sums, [=] KERNEL(int i, int j) {
+      const mmd::Mixture<Dtype> k = state.template Mix<kDoubling>(d[i * n + j]);
+      const Dtype weight = a[i * n + j];
+      a[i * n + j] = weight * k.slope;
+      return weight * k.value;
+    });
+    Device::RowSums(1, n, loss, [=] KERNEL(int, int i) { return sums[i]; });
+    Device::RowSums(n, n, sums, [=] KERNEL(int i, int j) { return a[i * n + j]; });
+  }
+
+ private:
+  const MMDParameter& options() const { return this->layer_param_.mmd_param(); }
+  int rows() const { return sources_ + targets_; }
+  int quadruples() const { return std::max(sources_, targets_); }
+  template <typename Device>
+  mmd::State<Dtype> StateOn() {
+    return {Device::mutable_data(&state_), options().kernel_num()};
+  }
+
+  int sources_ = 0, targets_ = 0, width_ = 0;
+  Blob<Dtype> centred_, distances_, pairs_, per_row_, scratch_, state_;
+  Blob<int> quadruples_;
+};
+
+}  // namespace caffe

@@ -1,0 +1,155 @@
+import os
+import re
+import subprocess
+import sys
+import tempfile
+
+import cv2
+import numpy as np
+
+import caffe
+from c2dan.data_prep.database import write_records
+from c2dan.tools import cli
+from caffe.proto import caffe_pb2
+
+
+def make_net(layers, double=False, phase=caffe.TRAIN, backward=True, **inputs):
+    """A net of prototxt `layers` on Input blobs that hold the given arrays."""
+    text = f"force_backward: {str(backward).lower()}\n"
+    for name, values in inputs.items():
+        dims = " ".join(f"dim: {n}" for n in np.shape(values))
+        text += f'layer {{ name: "{name}" type: "Input" top: "{name}" input_param {{ shape {{ {dims} }} }} }}\n'
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(text + layers, file=file, flush=True)
+        net = (caffe._caffe.Net64 if double else caffe.Net)(file.name, phase)
+    for name, values in inputs.items():
+        blobs(net)[name].data[...] = values
+    return net
+
+
+def layer(kind, bottoms, tops, rest="", name=None):
+    wires = [f'bottom: "{b}"' for b in bottoms.split()] + [f'top: "{t}"' for t in tops.split()]
+    return f'layer {{ name: "{name or kind + tops}" type: "{kind}" {" ".join(wires)} {rest} }}\n'
+
+
+def blobs(net):
+    return dict(zip(net._blob_names, net._blobs, strict=True))
+
+
+def forward(net, seed=1):
+    """Returns the weighted loss."""
+    caffe.set_random_seed(seed)
+    return net._forward(0, len(net.layers) - 1)
+
+
+def backward(net):
+    net.clear_param_diffs()
+    net._backward(len(net.layers) - 1, 0)
+
+
+def assert_close(actual, expected, tolerance):
+    """Relative to the largest expected value, so small gradients count. NaN fails."""
+    expected = np.asarray(expected)
+    assert np.shape(actual) == expected.shape
+    assert np.abs(actual - expected).max() <= tolerance * np.abs(expected).max()
+
+
+def finite_differences(function, values, step=1e-5):
+    gradient = np.zeros(values.shape)
+    for index in np.ndindex(values.shape):
+        kept = values[index]
+        values[index] = kept + step
+        above = function()
+        values[index] = kept - step
+        gradient[index] = (above - function()) / (2 * step)
+        values[index] = kept
+    return gradient
+
+
+def write_classes(folder, classes, count, seed=0, side=12):
+    """Noisy images whose brightness tells their class."""
+    random = np.random.default_rng(seed)
+    for number, name in enumerate(classes):
+        (folder / name).mkdir(parents=True)
+        for index in range(count):
+            image = random.integers(0, 80, (side, side, 3), np.uint8) + 70 * (number % 3)
+            cv2.imwrite(str(folder / name / f"{index}.png"), image)
+    return folder
+
+
+def write_lmdb(path, arrays, labels):
+    """As stock Caffe's users write them: no description, in the given order."""
+    datums = (
+        caffe.io.array_to_datum(np.asarray(a), int(n)) for a, n in zip(arrays, labels, strict=True)
+    )
+    write_records(path, ((b"%08d" % i, d.SerializeToString()) for i, d in enumerate(datums)))
+    return path
+
+
+def c2dan(*arguments):
+    assert cli.main(list(map(str, arguments))) == 0
+
+
+def refusal(capsys, *arguments):
+    """The message with which `c2dan` refuses."""
+    assert cli.main(list(map(str, arguments))) == 1
+    return capsys.readouterr().err
+
+
+def caffe_command(*arguments):
+    return [sys.executable, "-m", "caffe", *map(str, arguments)]
+
+
+def run_caffe(*arguments, status=0, env=None, **options):
+    """Returns the log, or for a refusal its one-line message."""
+    done = subprocess.run(
+        caffe_command(*arguments),
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        **options,
+    )
+    assert done.returncode == status, done.stderr[-2000:]
+    if status != 1:
+        return done.stderr
+    assert "Traceback" not in done.stderr and "stack trace" not in done.stderr
+    return done.stderr.splitlines()[-1]
+
+
+def last_value(log, name):
+    return float(re.findall(rf"\b{name} = (\S+)", log)[-1])
+
+
+def weights_in(model):
+    net = caffe_pb2.NetParameter.FromString(model.read_bytes())
+    return {
+        layer.name: [list(blob.data) for blob in layer.blobs] for layer in net.layer if layer.blobs
+    }
+
+
+def small_nets(domains, out, *options, target="target", iterations=6):
+    """Writes nets for the `domains` fixture, and returns the solver."""
+    c2dan(
+        "nets",
+        "--source",
+        domains / "source",
+        "--target",
+        domains / target,
+        "--backbone",
+        "small",
+        "--iterations",
+        iterations,
+        "--batch",
+        7,
+        5,
+        "--out",
+        out,
+        *options,
+    )
+    return out / "solver.prototxt"
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
