@@ -1,0 +1,1 @@
+"""Folders, lists and data sets in; one LMDB per domain out."""

@@ -1,0 +1,46 @@
+"""Work on all cores, with progress."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def progress(description: str, total: int, unit: str, initial: int = 0) -> "tqdm[None]":
+    """A bar on a terminal; elsewhere, a line every half minute of a long job."""
+    pace = 0.1 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=description,
+        total=total,
+        initial=initial,
+        unit=unit,
+        leave=False,
+        mininterval=pace,
+        maxinterval=2 * pace,
+        delay=pace,
+    )
+
+
+def map_ahead(
+    work: Callable[[Item], Result], items: Sequence[Item], description: str, chunk: int = 8
+) -> Iterator[Result]:
+    """Results in order, from threads that run only a little ahead, so that memory stays bounded."""
+    pending: deque[Future[list[Result]]] = deque()
+    with ThreadPoolExecutor(cores()) as pool, progress(description, len(items), "image") as bar:
+        for start in range(0, len(items), chunk):
+            pending.append(pool.submit(list, map(work, items[start : start + chunk])))
+            while len(pending) > (4 * cores() if start + chunk < len(items) else 0):
+                results = pending.popleft().result()
+                bar.update(len(results))
+                yield from results

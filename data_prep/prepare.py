@@ -1,0 +1,97 @@
+"""One domain's images into one LMDB."""
+
+import hashlib
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from caffe.proto import caffe_pb2
+
+from .database import Domain, Record, is_database, write_description, write_records
+from .errors import InputError
+from .folders import read_folder
+from .images import Image, cv2, planes
+from .lists import read_list
+from .parallel import map_ahead
+from .samples import Samples
+from .whole import require_new, whole
+
+PAPER_SIZE = 256
+MAX_SIZE = 4096
+
+
+def find_samples(source: Path, root: Path | None = None, labelled: bool = True) -> Samples:
+    if is_database(source):
+        raise InputError(f"{source} is an LMDB already.")
+    if source.is_dir():
+        return read_folder(source, labelled)
+    if not source.exists():
+        raise InputError(f"There is no folder or list file at {source}.")
+    return read_list(source, root, labelled)
+
+
+def decode_all(
+    samples: Samples, size: tuple[int, int] | None, grey: bool = False, skip_bad: bool = False
+) -> Iterator[tuple[int, bytes, Image]]:
+    """Yields each image's index, the hash of its file, and its planes. Names every bad file at the end."""
+
+    def load(path: str) -> tuple[bytes, Image] | str:
+        try:
+            content = (samples.root / path).read_bytes()
+            return hashlib.sha256(content).digest(), planes(content, size, grey)
+        except OSError as error:
+            return f"{samples.root / path}: {error.strerror}"
+        except ValueError as error:
+            return f"{samples.root / path}: {error}"
+
+    cv2.setNumThreads(1)  # The images are spread over the cores already.
+    bad = []
+    for index, loaded in enumerate(map_ahead(load, samples.paths, "Decoding")):
+        if isinstance(loaded, str):
+            bad.append(loaded)
+        elif skip_bad or not bad:
+            yield index, *loaded
+    if len(bad) == len(samples.paths):
+        raise InputError(f"None of the {len(bad)} images can be read. The first is {bad[0]}.")
+    summary, names = (
+        f"{len(bad)} of {len(samples.paths)} images cannot be read",
+        "\n  ".join(["", *bad]),
+    )
+    if bad and not skip_bad:
+        raise InputError(f"{summary}. Mend them, or pass --skip-bad.{names}")
+    if bad:
+        print(f"{summary}, and are left out:{names}", file=sys.stderr)
+
+
+def datum_of(image: Image, label: int) -> bytes:
+    channels, height, width = image.shape
+    datum = caffe_pb2.Datum(
+        channels=channels, height=height, width=width, data=image.tobytes(), label=label
+    )
+    return bytes(datum.SerializeToString())
+
+
+def prepare(samples: Samples, out: Path, size: int = PAPER_SIZE, skip_bad: bool = False) -> Domain:
+    """Records are keyed, and so ordered, by their files' hashes.
+
+    That mixes the classes for readers that do not shuffle, and owes nothing to labels or paths.
+    """
+    if not 1 <= size <= MAX_SIZE:
+        raise InputError(f"The size is {size}; it must be from 1 to {MAX_SIZE}.")
+    paths: dict[bytes, str] = {}
+
+    def records() -> Iterator[Record]:
+        copies: Counter[bytes] = Counter()
+        for index, digest, image in decode_all(samples, (size, size), skip_bad=skip_bad):
+            key = f"{digest[:16].hex()}_{copies[digest]}".encode()
+            copies[digest] += 1
+            paths[key] = samples.paths[index]
+            yield key, datum_of(image, samples.labels[index])
+
+    with whole(out) as draft:
+        require_new(out)
+        write_records(draft, records())
+        domain = Domain(out, len(paths), (3, size, size), tuple(samples.classes))
+        write_description(draft, domain, [paths[key] for key in sorted(paths)])
+    return domain

@@ -1,0 +1,71 @@
+"""Writes files and folders whole or not at all, even with two writers or a `kill -9`."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import InputError
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Creates `folder` and holds it against other processes. The lock dies with its holder."""
+    while True:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            descriptor = os.open(folder, os.O_RDONLY)
+        except FileNotFoundError:
+            continue
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                raise InputError(f"Another process is working in {folder}.") from None
+            # The last holder may have removed the folder while we waited.
+            if folder.exists() and os.path.samestat(os.fstat(descriptor), folder.stat()):
+                yield
+                return
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """Yields a draft's path; on success the draft becomes `path`. Writers of one path take turns.
+
+    A caller that finds `path` made meanwhile may leave without making the draft.
+    """
+    workshop = path.with_name(f".{path.name}.partial")
+    with locked(workshop):
+        draft = workshop / "draft" / path.name
+        shutil.rmtree(draft.parent, ignore_errors=True)  # what a killed writer left
+        draft.parent.mkdir()
+        try:
+            yield draft
+            if draft.exists():
+                for part in [*draft.rglob("*"), draft]:
+                    flush(part)
+                draft.replace(path)
+        finally:
+            shutil.rmtree(workshop)
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="surrogateescape")
+
+
+def require_new(path: Path) -> None:
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise InputError(f"{path} exists already. Remove it, or choose another name.")

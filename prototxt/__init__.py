@@ -1,0 +1,1 @@
+"""Backbones, methods and solvers, as prototxts."""

@@ -1,0 +1,62 @@
+"""A recipe's three prototxts, as text."""
+
+import re
+from typing import Any
+
+from google.protobuf import text_format
+
+from ..data_prep.errors import InputError, listed
+from ..data_prep.samples import class_key
+from .backbones import BACKBONES
+from .nets import deploy_net, train_val_net
+from .recipe import Recipe
+from .solver import solver
+
+INNERMOST_BLOCK = re.compile(r"^( +)(\w+) \{\n((?:\1  .*[^{\n]\n)*?)\1\}$", re.MULTILINE)
+
+
+def readable(message: Any) -> str:
+    """Protobuf's text, which escapes users' paths, with each short innermost block on one line."""
+
+    def one_line(block: re.Match[str]) -> str:
+        fields = " ".join(line.strip() for line in block[3].split("\n")[:-1])
+        line = f"{block[1]}{block[2]} {{ {fields} }}"
+        return line if len(line) <= 100 else block[0]
+
+    return INNERMOST_BLOCK.sub(one_line, text_format.MessageToString(message, as_utf8=True))
+
+
+def check(recipe: Recipe) -> None:
+    source, target = recipe.source, recipe.target
+    if len(source.classes) < 2:
+        raise InputError(f"The source {source.path} needs labels of two classes or more.")
+    known = set(map(class_key, source.classes))
+    if unknown := [name for name in target.classes if class_key(name) not in known]:
+        raise InputError(f"The target has classes that the source lacks: {listed(unknown)}.")
+    crop = BACKBONES[recipe.backbone].crop
+    for domain in (source, target):
+        size = " x ".join(map(str, domain.shape))
+        if recipe.mean_file and domain.shape != (3, 256, 256):
+            raise InputError(
+                f"{domain.path} holds {size} images; {recipe.backbone}'s mean image needs 3 x 256 x 256."
+            )
+        if crop and (domain.shape[0] != 3 or min(domain.shape[1:]) < crop):
+            raise InputError(
+                f"{domain.path} holds {size} images; {recipe.backbone} crops 3 x {crop} x {crop}."
+            )
+        if not crop and domain.shape != source.shape:
+            raise InputError(f"{domain.path} holds {size} images, and {source.path} another size.")
+    if min(recipe.batch) < 2:
+        raise InputError("A batch needs two images or more from each domain.")
+    if recipe.weights and "," in str(recipe.weights):
+        raise InputError(f"Caffe reads a comma in {recipe.weights} as a list of files. Rename it.")
+
+
+def prototxts(recipe: Recipe) -> dict[str, str]:
+    check(recipe)
+    messages = {
+        "solver": solver(recipe),
+        "train_val": train_val_net(recipe),
+        "deploy": deploy_net(recipe),
+    }
+    return {f"{name}.prototxt": readable(message) for name, message in messages.items()}

@@ -1,0 +1,139 @@
+"""The training, test and deploy nets of a recipe."""
+
+from typing import Any
+
+from caffe import TEST, TRAIN
+from caffe import layers as L
+from caffe import params as P
+from caffe.proto import caffe_pb2
+
+from ..data_prep.database import Domain
+from .backbones import BACKBONES
+from .blocks import Builder, Fields, Top, gaussian
+from .losses import add_losses
+from .recipe import METHODS, Recipe
+
+TEST_BATCH = 64
+CLASSIFIER = "fc8_task"  # Not "fc8", which would load ImageNet's 1000 classes.
+
+
+def builder(recipe: Recipe) -> Builder:
+    backbone = BACKBONES[recipe.backbone]
+    return Builder(backbone.frozen, recipe.pretrained, backbone.new_rate)
+
+
+def transform(recipe: Recipe, training: bool) -> Fields:
+    backbone = BACKBONES[recipe.backbone]
+    fields = dict(backbone.transform)
+    if backbone.crop:
+        fields |= {"crop_size": backbone.crop, "mirror": training}
+    if recipe.mean_file:
+        fields["mean_file"] = str(recipe.mean_file)
+    return fields
+
+
+def input_shape(recipe: Recipe) -> tuple[int, ...]:
+    crop = BACKBONES[recipe.backbone].crop
+    return (3, crop, crop) if crop else recipe.source.shape
+
+
+def data(recipe: Recipe, domain: Domain, rows: int, training: bool, **fields: Any) -> Top:
+    return L.Data(
+        source=str(domain.path),
+        backend=P.Data.LMDB,
+        batch_size=rows,
+        transform_param=transform(recipe, training),
+        **fields,
+    )
+
+
+def classifier(net: Builder, recipe: Recipe, images: Top) -> dict[str, Top]:
+    """The backbone and the target classifier f_t: the part that is tested and deployed."""
+    features = BACKBONES[recipe.backbone].layers(net, images, min(input_shape(recipe)[1:]))
+    last = features["fc7"]
+    if METHODS[recipe.method].joint_mmd:
+        last = features["bottleneck"] = net.linear(
+            "bottleneck", last, 128, gaussian(0.005), bias=0.1
+        )
+    features["fc8"] = net.linear(CLASSIFIER, last, len(recipe.source.classes))
+    return features
+
+
+def training_net(recipe: Recipe) -> Any:
+    """The target's data layer has no label top: its labels cannot reach training."""
+    net = builder(recipe)
+    images, labels = data(
+        recipe, recipe.source, recipe.batch[0], True, name="source", ntop=2, shuffle=True
+    )
+    adapts = recipe.method != "source-only"
+    net.add("source_data" if adapts else "data", images)
+    net.add("source_label", labels)
+    if adapts:
+        target = data(
+            recipe,
+            recipe.target,
+            recipe.batch[1],
+            True,
+            name="target",
+            shuffle=True,
+            shuffle_stream=1,
+        )
+        images = net.add(
+            "data", L.Concat(images, net.add("target_data", target), name="both", axis=0)
+        )
+    add_losses(net, recipe, classifier(net, recipe, images), labels)
+    return net.spec.to_proto()
+
+
+def testing_net(recipe: Recipe) -> Any:
+    net = builder(recipe)
+    images, labels = data(
+        recipe,
+        recipe.target,
+        TEST_BATCH,
+        False,
+        name="test",
+        ntop=2,
+        classes_from=str(recipe.source.path),
+    )
+    net.add("data", images)
+    net.add("label", labels)
+    net.add("accuracy", L.Accuracy(classifier(net, recipe, images)["fc8"], labels))
+    return net.spec.to_proto()
+
+
+def train_val_net(recipe: Recipe) -> Any:
+    """Both nets in one, with the layers that they share written once."""
+    training = list(training_net(recipe).layer)
+    testing = list(testing_net(recipe).layer) if recipe.target.classes else []
+    merged = caffe_pb2.NetParameter(name=f"{recipe.method} on {recipe.backbone}")
+
+    def append(layer: Any, phase: int | None) -> None:
+        merged.layer.append(layer)
+        if phase is not None:
+            merged.layer[-1].include.add(phase=phase)
+
+    for layer in training:
+        shared = layer in testing
+        while shared and (earlier := testing.pop(0)) != layer:
+            append(earlier, TEST)
+        append(layer, None if shared else TRAIN)
+    for layer in testing:
+        append(layer, TEST)
+    return merged
+
+
+def deploy_net(recipe: Recipe) -> Any:
+    """Stock layers only, so that any Caffe runs it."""
+    net = builder(recipe)
+    images = net.add("data", L.Input(shape={"dim": [1, *input_shape(recipe)]}))
+    net.add("prob", L.Softmax(classifier(net, recipe, images)["fc8"]))
+    proto = net.spec.to_proto()
+    proto.name = f"{recipe.method} on {recipe.backbone}"
+    for layer in proto.layer:
+        layer.ClearField("param")
+        for options in (layer.convolution_param, layer.inner_product_param):
+            if options.num_output:
+                options.ClearField("weight_filler")
+                options.ClearField("bias_filler")
+    return proto

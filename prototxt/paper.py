@@ -1,0 +1,75 @@
+"""The paper's data sets and tasks, and the prototxts that are committed for them.
+
+`python -m c2dan.prototxt.paper`, from the repository's root, writes those again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..data_prep.database import Domain
+from ..data_prep.whole import write_text
+from .backbones import BACKBONES
+from .files import prototxts
+from .recipe import METHODS, Recipe, paper_loss_weights
+
+
+@dataclass(frozen=True)
+class Dataset:
+    classes: int
+    sizes: dict[str, int]  # images per domain
+    tasks: tuple[tuple[str, str], ...]  # in the order of the paper's tables
+
+
+A, W, D, C = "amazon", "webcam", "dslr", "caltech"
+DATASETS = {
+    "office31": Dataset(
+        31, {A: 2817, W: 795, D: 498}, ((A, W), (D, W), (W, D), (A, D), (D, A), (W, A))
+    ),
+    "office-caltech": Dataset(
+        10, {A: 958, W: 295, D: 157, C: 1123}, ((A, C), (W, C), (D, C), (C, A), (C, W), (C, D))
+    ),
+    # Every surveillance image of the 20 makes; the paper used 6960 of them, and does not say which.
+    "compcars": Dataset(20, {"web": 6425, "surveillance": 24900}, (("web", "surveillance"),)),
+}
+
+
+def committed_recipes() -> Iterator[Recipe]:
+    """Every method on Office-31 amazon to webcam, and C2DAN on each task."""
+    caffenet = BACKBONES["caffenet"]
+    for name, dataset in DATASETS.items():
+        classes = tuple(map(str, range(dataset.classes)))
+        for task in dataset.tasks:
+            source, target = (
+                Domain(Path("data", name, d), dataset.sizes[d], (3, 256, 256), classes)
+                for d in task
+            )
+            for method in METHODS if (name, task) == ("office31", (A, W)) else ["c2dan"]:
+                place = Path(name, "_".join(task), method)
+                yield Recipe(
+                    source,
+                    target,
+                    method,
+                    "caffenet",
+                    folder="prototxt" / place,
+                    snapshots="runs" / place,
+                    iterations=caffenet.iterations,
+                    conventions=caffenet.conventions,
+                    loss_weights=paper_loss_weights(source.path),
+                    weights=Path("models/caffenet.caffemodel"),
+                    pretrained=caffenet.pretrained,
+                    mean_file=Path("models/imagenet_mean.binaryproto"),
+                )
+
+
+def committed_files() -> dict[Path, str]:
+    return {
+        recipe.folder / name: text
+        for recipe in committed_recipes()
+        for name, text in prototxts(recipe).items()
+    }
+
+
+if __name__ == "__main__":
+    for path, text in committed_files().items():
+        write_text(path, text)

@@ -1,0 +1,73 @@
+"""Everything that decides a training run."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..data_prep.database import Domain
+
+
+@dataclass(frozen=True)
+class Method:
+    paper_name: str
+    mmd: tuple[str, ...] = ()  # the layers that each get an MMD
+    joint_mmd: bool = False  # RTN: one MMD, on bottleneck (outer product) fc8
+    confusion: str | None = None  # the layer that f_DC reads
+    residual: bool = False  # the residual classifier, and the entropy loss
+
+
+DAN = ("fc6", "fc7", "fc8")
+METHODS = {
+    "source-only": Method("Baseline"),
+    "dan": Method("DAN", DAN),
+    "dan-dc6": Method("DAN+DC (fc6)", DAN, confusion="fc6"),
+    "dan-dc7": Method("DAN+DC (fc7)", DAN, confusion="fc7"),
+    "rtn": Method("RTN", joint_mmd=True, residual=True),
+    "rtn-dc": Method("RTN+DC", joint_mmd=True, confusion="fc7", residual=True),
+    "c2dan": Method("C2DAN", DAN, confusion="fc7", residual=True),
+}
+
+# The paper's equations, and the DAN code that it builds on, define MMD differently.
+CONVENTIONS = {
+    "paper": {"estimator": "BIASED", "bandwidth": "MEDIAN", "kernel_weights": "UNIFORM"},
+    "code": {"estimator": "UNBIASED", "bandwidth": "MEDIAN", "kernel_weights": "SUM"},
+}
+
+
+@dataclass(frozen=True)
+class LossWeights:
+    """Equation 12's lambda, gamma and beta."""
+
+    mmd: float = 1
+    confusion: float = 0.1
+    entropy: float = 0.2
+
+
+def paper_loss_weights(source: Path) -> LossWeights:
+    """Sections 4.4 and 5.2 choose by the source domain, which is known here by its name."""
+    words = set(re.findall("[a-z]+", source.name.lower()))
+    if words & {"webcam", "dslr"}:
+        return LossWeights(0.1, 0.01, 0.05)
+    if "web" in words and "compcars" in source.as_posix().lower():
+        return LossWeights(entropy=0.1)
+    return LossWeights()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    source: Domain
+    target: Domain
+    method: str
+    backbone: str
+    folder: Path  # of the prototxts
+    snapshots: Path
+    iterations: int
+    conventions: str
+    loss_weights: LossWeights
+    weights: Path | None
+    pretrained: tuple[str, ...]  # the layers that `weights` holds
+    mean_file: Path | None = None
+    batch: tuple[int, int] = (64, 64)
+    seed: int = 0
+    numpy_layers: bool = False
+    bfloat16: bool = False

@@ -1,0 +1,85 @@
+"""Command-line arguments that several commands share."""
+
+import argparse
+import math
+from collections.abc import Callable
+from dataclasses import fields
+
+from ..prototxt.backbones import BACKBONES
+from ..prototxt.recipe import CONVENTIONS, METHODS
+from .nets import Options
+
+
+def integer(lowest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) < 2**31:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {lowest} up")
+        return int(text)
+
+    return parse
+
+
+def weight(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a weight of 0 or more")
+    return float(text)
+
+
+def add_training_options(parser: argparse.ArgumentParser, backbone: str) -> None:
+    add = parser.add_argument_group("training").add_argument
+    add("--backbone", choices=BACKBONES, default=backbone, help="default: %(default)s")
+    add(
+        "--iterations",
+        type=integer(1),
+        metavar="N",
+        help="default: the backbone's (the paper's is 20000)",
+    )
+    add(
+        "--weights",
+        metavar="FILE",
+        help="a pretrained .caffemodel, or 'none' for random weights (default: models/BACKBONE.caffemodel)",
+    )
+    add(
+        "--conventions",
+        choices=CONVENTIONS,
+        help="MMD and entropy as in the paper's equations (default for caffenet) or the original DAN code",
+    )
+    for flag, name in (("lambda", "mmd"), ("gamma", "confusion"), ("beta", "entropy")):
+        add(
+            f"--{flag}",
+            dest=name,
+            type=weight,
+            metavar="X",
+            help=f"weight of the {name} loss (default: the paper's)",
+        )
+    add(
+        "--batch",
+        type=integer(2),
+        nargs=2,
+        default=Options.batch,
+        metavar=("SOURCE", "TARGET"),
+        help="default: 64 64",
+    )
+    add(
+        "--numpy-layers",
+        action="store_true",
+        help="use the NumPy reference losses, not the compiled ones",
+    )
+    add("--bfloat16", action="store_true", help="multiply in bfloat16 when training on the CPU")
+
+
+def add_run_options(parser: argparse.ArgumentParser, backbone: str) -> None:
+    parser.add_argument(
+        "--method", choices=METHODS, default=Options.method, help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--seed", type=integer(0), default=Options.seed, metavar="N", help="default: %(default)s"
+    )
+    add_training_options(parser, backbone)
+
+
+def options_from(arguments: argparse.Namespace) -> Options:
+    given = vars(arguments) | {"batch": tuple(arguments.batch)}
+    return Options(
+        **{field.name: given[field.name] for field in fields(Options) if field.name in given}
+    )

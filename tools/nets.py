@@ -1,0 +1,90 @@
+"""From a user's choices to a folder of prototxts."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..data_prep.database import read_domain
+from ..data_prep.errors import InputError
+from ..data_prep.whole import write_text
+from ..prototxt.backbones import BACKBONES
+from ..prototxt.files import prototxts
+from ..prototxt.recipe import Recipe, paper_loss_weights
+from .weights import MEAN_FILE, layers_in, loadable, write_mean_file
+
+RANDOM_WEIGHTS = "none"
+
+
+@dataclass(frozen=True)
+class Options:
+    """None stands for the backbone's or the paper's value."""
+
+    method: str = "c2dan"
+    backbone: str = "caffenet"
+    iterations: int | None = None
+    seed: int = 0
+    weights: str | None = None  # a .caffemodel, or "none"
+    conventions: str | None = None
+    mmd: float | None = None
+    confusion: float | None = None
+    entropy: float | None = None
+    batch: tuple[int, int] = (64, 64)
+    numpy_layers: bool = False
+    bfloat16: bool = False
+
+
+def find_weights(options: Options) -> tuple[Path | None, tuple[str, ...]]:
+    """The weights file, and the layers that it holds. The default file may be fetched later."""
+    layers = BACKBONES[options.backbone].pretrained
+    if options.weights == RANDOM_WEIGHTS or (options.weights is None and not layers):
+        return None, ()
+    path = Path(
+        f"models/{options.backbone}.caffemodel" if options.weights is None else options.weights
+    ).absolute()
+    if path.is_file():
+        return path, tuple(loadable(options.backbone, path, layers_in(path)))
+    if options.weights is not None:
+        raise InputError(f"There is no weights file at {path}. 'c2dan weights' makes one.")
+    return path, layers
+
+
+def make_recipe(source: Path, target: Path, out: Path, options: Options) -> Recipe:
+    """Paths become absolute, so that the solver runs from any folder."""
+    backbone, out = BACKBONES[options.backbone], out.absolute()
+    given = {
+        name: value
+        for name in ("mmd", "confusion", "entropy")
+        if (value := getattr(options, name)) is not None
+    }
+    domains = read_domain(source.absolute()), read_domain(target.absolute())
+    weights, pretrained = find_weights(options)
+    return Recipe(
+        *domains,
+        options.method,
+        options.backbone,
+        folder=out,
+        snapshots=out,
+        iterations=options.iterations or backbone.iterations,
+        conventions=options.conventions or backbone.conventions,
+        loss_weights=replace(paper_loss_weights(source.absolute()), **given),
+        weights=weights,
+        pretrained=pretrained,
+        mean_file=out / MEAN_FILE if backbone.mean_image else None,
+        batch=options.batch,
+        seed=options.seed,
+        numpy_layers=options.numpy_layers,
+        bfloat16=options.bfloat16,
+    )
+
+
+def write_nets(recipe: Recipe, folder: Path) -> None:
+    """Never replaces a file that differs: it may be edited, or belong to snapshots beside it."""
+    files = prototxts(recipe)
+    for name, text in files.items():
+        if (folder / name).exists() and (folder / name).read_text(encoding="utf-8") != text:
+            raise InputError(
+                f"{folder / name} exists, and differs. Remove it, or choose another folder."
+            )
+    if recipe.mean_file:
+        write_mean_file(folder / MEAN_FILE)
+    for name, text in files.items():
+        write_text(folder / name, text)

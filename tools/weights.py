@@ -1,0 +1,147 @@
+"""Pretrained weights: fetched or converted, checked against the backbone, saved as a .caffemodel."""
+
+import tempfile
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+import caffe
+from caffe.proto import caffe_pb2
+
+from ..data_prep.errors import InputError, listed
+from ..data_prep.whole import require_new, whole
+from ..prototxt.backbones import BACKBONES, TORCH_DEVIATION, TORCH_SCALE
+from ..prototxt.blocks import Builder
+from .checkpoints import Arrays, read_arrays
+from .download import Download
+
+MEAN_FILE = "imagenet_mean.binaryproto"
+DOWNLOADS = {
+    "caffenet": Download(
+        "http://dl.caffe.berkeleyvision.org/bvlc_reference_caffenet.caffemodel",
+        "sha1",
+        "4c8d77deb20ea792f84eb5e6d0a11ca0a8660a46",
+    ),
+    "alexnet": Download(
+        "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth",
+        "sha256",
+        "7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02",
+    ),
+}
+TORCHVISION_ALEXNET = {
+    "conv1": "features.0",
+    "conv2": "features.3",
+    "conv3": "features.6",
+    "conv4": "features.8",
+    "conv5": "features.10",
+    "fc6": "classifier.1",
+    "fc7": "classifier.4",
+}
+
+Layers = dict[str, list[Any]]  # each layer's blobs
+
+
+def layers_in(model: Path) -> list[str]:
+    """The layers that a .caffemodel, of the current or the older kind, has weights for."""
+    try:
+        net = caffe_pb2.NetParameter.FromString(model.read_bytes())
+    except DecodeError:
+        raise InputError(
+            f"{model} is cut short, or is not a .caffemodel. 'c2dan weights' converts other formats."
+        ) from None
+    return [layer.name for layer in (*net.layer, *net.layers) if layer.blobs]
+
+
+def open_net(proto: Any) -> Any:
+    with tempfile.NamedTemporaryFile("w", suffix=".prototxt") as file:
+        print(proto, file=file, flush=True)
+        return caffe.Net(file.name, caffe.TEST)
+
+
+def backbone_net(name: str, last: str) -> Any:
+    """The backbone up to and including the layer `last`."""
+    backbone, net = BACKBONES[name], Builder()
+    assert backbone.crop
+    images = net.add(
+        "data", caffe.layers.Input(shape={"dim": [1, 3, backbone.crop, backbone.crop]})
+    )
+    backbone.layers(net, images, backbone.crop)
+    proto = net.spec.to_proto()
+    del proto.layer[[layer.name for layer in proto.layer].index(last) + 1 :]
+    return open_net(proto)
+
+
+def for_caffe_input(conv1: Any) -> Any:
+    """The same filters for BGR images less their mean and times TORCH_SCALE."""
+    if conv1.ndim != 4 or conv1.shape[1] != 3:
+        return conv1  # The check of shapes names it.
+    return (conv1 / (255 * TORCH_SCALE * np.reshape(TORCH_DEVIATION, (3, 1, 1))))[:, ::-1]
+
+
+def alexnet_layers(arrays: Arrays) -> Layers:
+    """From torchvision's names, or from conv1_w, conv1_b and so on."""
+    layers = {}
+    for name, torch_name in TORCHVISION_ALEXNET.items():
+        for keys in ((f"{torch_name}.weight", f"{torch_name}.bias"), (f"{name}_w", f"{name}_b")):
+            if all(key in arrays for key in keys):
+                layers[name] = [arrays[key] for key in keys]
+    if "conv1" in layers:
+        layers["conv1"][0] = for_caffe_input(layers["conv1"][0])
+    return layers
+
+
+CONVERTERS = {"alexnet": alexnet_layers}
+
+
+def loadable(backbone: str, source: Path, found: list[str]) -> list[str]:
+    """The backbone's layers that the file has: all the frozen ones, and no gap after them."""
+    wanted = BACKBONES[backbone].pretrained
+    present = [name for name in wanted if name in found]
+    needed = wanted[: max(len(present), len(BACKBONES[backbone].frozen))]
+    if missing := [name for name in needed if name not in found]:
+        raise InputError(f"{source} has no weights for {backbone}'s {listed(missing)}.")
+    return present
+
+
+def convert(backbone: str, source: Path) -> Any:
+    if source.suffix == ".caffemodel" or backbone not in CONVERTERS:
+        net = backbone_net(backbone, loadable(backbone, source, layers_in(source))[-1])
+        net.copy_from(source)
+    else:
+        layers = CONVERTERS[backbone](read_arrays(source))
+        net = backbone_net(backbone, loadable(backbone, source, list(layers))[-1])
+        for name, blobs in net.params.items():
+            for blob, values in zip(blobs, layers[name], strict=True):
+                if values.shape != blob.data.shape:
+                    raise InputError(
+                        f"{source}: {name} has the shape {values.shape}, where {backbone} has {blob.data.shape}."
+                    )
+                blob.data[...] = values
+    for name, blobs in net.params.items():
+        if not all(np.isfinite(blob.data).all() for blob in blobs):
+            raise InputError(f"{source}: {name} holds NaN or infinity.")
+    return net
+
+
+def write_mean_file(path: Path) -> None:
+    """The ImageNet mean image, which ships with Caffe."""
+    with (resources.files("caffe") / "imagenet/ilsvrc_2012_mean.npy").open("rb") as file:
+        mean = np.load(file)
+    blob = caffe_pb2.BlobProto(num=1, channels=3, height=256, width=256, data=mean.ravel().tolist())
+    with whole(path) as draft:
+        draft.write_bytes(blob.SerializeToString())
+
+
+def write_weights(backbone: str, out: Path, source: Path | None = None) -> list[str]:
+    """Returns the layers that `out` holds."""
+    with whole(out) as draft:
+        require_new(out)
+        with tempfile.TemporaryDirectory(dir=draft.parent) as folder:
+            net = convert(backbone, source or DOWNLOADS[backbone].fetch(Path(folder)))
+        net.save(draft)
+        if BACKBONES[backbone].mean_image and not out.with_name(MEAN_FILE).exists():
+            write_mean_file(out.with_name(MEAN_FILE))
+    return list(net.params)
