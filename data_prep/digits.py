@@ -22,23 +22,20 @@ FONTS = (
 
 
 def draw_digit(digit: int, random: np.random.Generator) -> Image:
-    """In a random font, weight and slant, as tall as the image."""
+    """In a random font, weight, slant and width, a little warped, and as tall as the image."""
     canvas = np.zeros((128, 128), np.uint8)
-    cv2.putText(
-        canvas,
-        str(digit),
-        (40, 88),
-        int(random.choice(FONTS)),
-        2,
-        (255,),
-        int(random.integers(1, 5)),
-    )
+    cv2.putText(canvas, str(digit), (40, 88), int(random.choice(FONTS)), 2, (255,))
+    bold = cv2.dilate(canvas, np.ones([random.integers(1, 4)] * 2, np.uint8))
     turn = cv2.getRotationMatrix2D((64, 64), random.uniform(-12, 12), 1)
-    turned = cv2.warpAffine(canvas, turn, canvas.shape)
-    left, top, width, height = cv2.boundingRect(turned)
-    left += (width - height) // 2
-    square = turned[top : top + height, left : left + height]
-    return np.asarray(cv2.resize(square, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8)
+    slant = turn + random.uniform(-0.3, 0.3) * np.array([[0, 1, -64], [0, 0, 0]])
+    warp = cv2.resize(random.normal(0, 2.5, (7, 7, 2)), canvas.shape, interpolation=cv2.INTER_CUBIC)
+    y, x = (np.indices(canvas.shape) + warp.transpose(2, 0, 1)).astype(np.float32)
+    drawn = cv2.remap(cv2.warpAffine(bold, slant, canvas.shape), x, y, cv2.INTER_LINEAR)
+    left, top, width, height = cv2.boundingRect(drawn)
+    frame = int(height * random.uniform(1, 1.4))
+    left = max(0, left + (width - frame) // 2)
+    framed = drawn[top : top + height, left : left + frame]
+    return np.asarray(cv2.resize(framed, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8)
 
 
 def save(folder: Path, digit: int, index: int, image: Image) -> None:

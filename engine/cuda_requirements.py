@@ -18,3 +18,7 @@ def get_requires_for_dynamic_metadata(settings: Mapping[str, Any]) -> list[str]:
 
 def dynamic_metadata(settings: Mapping[str, Any], project: Mapping[str, Any]) -> dict[str, Any]:
     return {"dependencies": [*settings["always"], *(LIBRARIES if wanted() else [])]}
+
+
+if __name__ == "__main__":  # for builds that are not isolated
+    print("\n".join(get_requires_for_dynamic_metadata({})))

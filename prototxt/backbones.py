@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from caffe import layers as L
 from caffe import params as P
 
-from .blocks import NEW_LAYER_RATE, Builder, Fields, Top, gaussian
+from .blocks import MSRA, NEW_LAYER_RATE, Builder, Fields, Top, gaussian
+from .resnet import BLOCKS, resnet50
 
 Features = dict[str, Top]  # fc6 and fc7, after ReLU and dropout
 
@@ -16,22 +17,27 @@ TORCH_MEAN = (0.485, 0.456, 0.406)
 TORCH_DEVIATION = (0.229, 0.224, 0.225)
 TORCH_SCALE = 0.017
 TORCH_INPUT = {"mean_value": [255 * mean for mean in reversed(TORCH_MEAN)], "scale": TORCH_SCALE}
-MSRA = {"type": "msra"}
 
 
 @dataclass(frozen=True)
 class Backbone:
-    layers: Callable[[Builder, Top, int], Features]  # (net, images, their side)
+    trunk: Callable[[Builder, Top, int], Top]  # (net, images, their side)
+    head: Callable[[Builder, Top], Features]
     crop: int | None  # None takes whole images, without mirroring
     transform: Fields = field(default_factory=dict)
     mean_image: bool = False
+    stages: tuple[str, ...] = ()  # of the trunk
     frozen: tuple[str, ...] = ()
-    pretrained: tuple[str, ...] = ()
+    pretrained_head: tuple[str, ...] = ()
     conventions: str = "code"
     iterations: int = 20_000
     base_lr: float = 0.001
     new_rate: float = NEW_LAYER_RATE
     weight_decay: float = 0
+
+    @property
+    def pretrained(self) -> tuple[str, ...]:
+        return self.stages + self.pretrained_head
 
 
 def classic_head(net: Builder, pooled: Top) -> Features:
@@ -39,7 +45,7 @@ def classic_head(net: Builder, pooled: Top) -> Features:
     return {"fc6": fc6, "fc7": net.hidden(7, fc6, 4096, gaussian(0.005), bias=0.1)}
 
 
-def caffenet(net: Builder, images: Top, side: int) -> Features:
+def caffenet(net: Builder, images: Top, side: int) -> Top:
     """BVLC's reference CaffeNet: AlexNet with pooling before normalisation."""
     filler = gaussian(0.01)
 
@@ -53,41 +59,45 @@ def caffenet(net: Builder, images: Top, side: int) -> Features:
     x = net.convolution(3, x, 384, 3, filler, pad=1)
     x = net.convolution(4, x, 384, 3, filler, pad=1, group=2)
     x = net.convolution(5, x, 256, 3, filler, pad=1, group=2)
-    return classic_head(net, net.max_pool("pool5", x))
+    return net.max_pool("pool5", x)
 
 
-def alexnet(net: Builder, images: Top, side: int) -> Features:
+def alexnet(net: Builder, images: Top, side: int) -> Top:
     """torchvision's AlexNet."""
     x = net.max_pool("pool1", net.convolution(1, images, 64, 11, MSRA, stride=4, pad=2))
     x = net.max_pool("pool2", net.convolution(2, x, 192, 5, MSRA, pad=2))
     for number, outputs in ((3, 384), (4, 256), (5, 256)):
         x = net.convolution(number, x, outputs, 3, MSRA, pad=1)
-    return classic_head(net, net.max_pool("pool5", x))
+    return net.max_pool("pool5", x)
 
 
-def small(net: Builder, images: Top, side: int) -> Features:
+def small(net: Builder, images: Top, side: int) -> Top:
     """The demo's net, trained from scratch. It shrinks large images to about 32 x 32."""
     x = images
     if (shrink := side // 32) > 1:
         x = net.add("shrink", L.Pooling(x, pool=P.Pooling.AVE, kernel_size=shrink, stride=shrink))
     for number, outputs in ((1, 16), (2, 32)):
         x = net.max_pool(f"pool{number}", net.convolution(number, x, outputs, 3, MSRA, pad=1), 2)
-    fc6 = net.hidden(6, x, 128, MSRA)
+    return x
+
+
+def small_head(net: Builder, pooled: Top) -> Features:
+    fc6 = net.hidden(6, pooled, 128, MSRA)
     return {"fc6": fc6, "fc7": net.hidden(7, fc6, 128, MSRA)}
 
 
-ALEXNET_LAYERS = ("conv1", "conv2", "conv3", "conv4", "conv5", "fc6", "fc7")
+def bottleneck_head(net: Builder, pooled: Top) -> Features:
+    """One new layer, which is fc7 and also RTN's bottleneck."""
+    fc7 = net.hidden(7, pooled, 256, gaussian(0.005), bias=0.1)
+    return {"fc7": fc7, "bottleneck": fc7}
+
+
+CONVOLUTIONS = ("conv1", "conv2", "conv3", "conv4", "conv5")
+CLASSIC: Fields = {"stages": CONVOLUTIONS, "frozen": CONVOLUTIONS[:3], "pretrained_head": ("fc6", "fc7")}
+RESNET = ("conv1", *BLOCKS)
 BACKBONES = {
-    "caffenet": Backbone(
-        caffenet,
-        227,
-        mean_image=True,
-        frozen=ALEXNET_LAYERS[:3],
-        pretrained=ALEXNET_LAYERS,
-        conventions="paper",
-    ),
-    "alexnet": Backbone(
-        alexnet, 224, TORCH_INPUT, frozen=ALEXNET_LAYERS[:3], pretrained=ALEXNET_LAYERS
-    ),
-    "small": Backbone(small, None, {"scale": 1 / 255}, iterations=1000, base_lr=0.01, new_rate=1),
+    "caffenet": Backbone(caffenet, classic_head, 227, mean_image=True, conventions="paper", **CLASSIC),
+    "alexnet": Backbone(alexnet, classic_head, 224, TORCH_INPUT, **CLASSIC),
+    "resnet50": Backbone(resnet50, bottleneck_head, 224, TORCH_INPUT, stages=RESNET, frozen=RESNET, iterations=2000, weight_decay=0.0005),
+    "small": Backbone(small, small_head, None, {"mean_value": 80, "scale": 1 / 128}, iterations=3000, base_lr=0.02, new_rate=1, weight_decay=0.005),
 }

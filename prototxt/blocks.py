@@ -11,6 +11,7 @@ Top: TypeAlias = Any  # a NetSpec blob
 Fields: TypeAlias = dict[str, Any]
 
 NEW_LAYER_RATE = 10
+MSRA = {"type": "msra"}
 
 
 def rates(multiple: float) -> list[Fields]:
@@ -21,12 +22,17 @@ def rates(multiple: float) -> list[Fields]:
     ]
 
 
+def stage_of(layer: str) -> str:
+    """`layer4.2.conv1` is frozen or pretrained with the rest of `layer4`."""
+    return layer.split(".")[0]
+
+
 def gaussian(deviation: float) -> Fields:
     return {"type": "gaussian", "std": deviation}
 
 
 class Builder:
-    """A NetSpec that knows which layers are frozen, and which are pretrained."""
+    """A NetSpec that knows which stages are frozen, and which are pretrained."""
 
     def __init__(
         self,
@@ -42,7 +48,8 @@ class Builder:
         return top
 
     def rates(self, name: str) -> list[Fields]:
-        return rates(0 if name in self.frozen else 1 if name in self.pretrained else self.new_rate)
+        stage = stage_of(name)
+        return rates(0 if stage in self.frozen else 1 if stage in self.pretrained else self.new_rate)
 
     def relu(self, name: str, bottom: Top) -> Top:
         return self.add(name, L.ReLU(bottom, in_place=True))

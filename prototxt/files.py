@@ -7,9 +7,9 @@ from google.protobuf import text_format
 
 from ..data_prep.errors import InputError, listed
 from ..data_prep.samples import class_key
-from .backbones import BACKBONES
+from .backbones import BACKBONES, bottleneck_head
 from .nets import deploy_net, train_val_net
-from .recipe import Recipe
+from .recipe import METHODS, Recipe
 from .solver import solver
 
 INNERMOST_BLOCK = re.compile(r"^( +)(\w+) \{\n((?:\1  .*[^{\n]\n)*?)\1\}$", re.MULTILINE)
@@ -24,6 +24,10 @@ def readable(message: Any) -> str:
         return line if len(line) <= 100 else block[0]
 
     return INNERMOST_BLOCK.sub(one_line, text_format.MessageToString(message, as_utf8=True))
+
+
+def applies(method: str, backbone: str) -> bool:
+    return METHODS[method].confusion != "fc6" or BACKBONES[backbone].head is not bottleneck_head
 
 
 def check(recipe: Recipe) -> None:
@@ -46,6 +50,8 @@ def check(recipe: Recipe) -> None:
             )
         if not crop and domain.shape != source.shape:
             raise InputError(f"{domain.path} holds {size} images, and {source.path} another size.")
+    if not applies(recipe.method, recipe.backbone):
+        raise InputError(f"{recipe.backbone} has no fc6, so no {recipe.method}.")
     if min(recipe.batch) < 2:
         raise InputError("A batch needs two images or more from each domain.")
     if recipe.weights and "," in str(recipe.weights):

@@ -18,8 +18,7 @@ CLASSIFIER = "fc8_task"  # Not "fc8", which would load ImageNet's 1000 classes.
 
 
 def builder(recipe: Recipe) -> Builder:
-    backbone = BACKBONES[recipe.backbone]
-    return Builder(backbone.frozen, recipe.pretrained, backbone.new_rate)
+    return Builder(recipe.frozen, recipe.pretrained, BACKBONES[recipe.backbone].new_rate)
 
 
 def transform(recipe: Recipe, training: bool) -> Fields:
@@ -49,9 +48,10 @@ def data(recipe: Recipe, domain: Domain, rows: int, training: bool, **fields: An
 
 def classifier(net: Builder, recipe: Recipe, images: Top) -> dict[str, Top]:
     """The backbone and the target classifier f_t: the part that is tested and deployed."""
-    features = BACKBONES[recipe.backbone].layers(net, images, min(input_shape(recipe)[1:]))
+    backbone = BACKBONES[recipe.backbone]
+    features = backbone.head(net, backbone.trunk(net, images, min(input_shape(recipe)[1:])))
     last = features["fc7"]
-    if METHODS[recipe.method].joint_mmd:
+    if METHODS[recipe.method].joint_mmd and "bottleneck" not in features:
         last = features["bottleneck"] = net.linear(
             "bottleneck", last, 128, gaussian(0.005), bias=0.1
         )

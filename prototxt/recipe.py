@@ -65,7 +65,8 @@ class Recipe:
     conventions: str
     loss_weights: LossWeights
     weights: Path | None
-    pretrained: tuple[str, ...]  # the layers that `weights` holds
+    pretrained: tuple[str, ...]  # the stages and layers that `weights` holds
+    frozen: tuple[str, ...]
     mean_file: Path | None = None
     batch: tuple[int, int] = (64, 64)
     seed: int = 0

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from ..data_prep.errors import InputError
@@ -94,6 +95,8 @@ def read_arrays(path: Path) -> Arrays:
         if path.suffix == ".npz":
             with np.load(path, allow_pickle=False) as archive:
                 return dict(archive)
+        if path.suffix == ".safetensors":
+            return safetensors.numpy.load(path.read_bytes())
         return read_torch(path)
     except (
         ValueError,
@@ -102,6 +105,6 @@ def read_arrays(path: Path) -> Arrays:
         AttributeError,
         EOFError,
         pickle.PickleError,
-        zipfile.BadZipFile,
+        zipfile.BadZipFile, safetensors.SafetensorError,
     ) as error:
         raise InputError(f"Cannot read weights from {path}: {error}") from None

@@ -47,9 +47,9 @@ def run_weights(arguments: Arguments) -> None:
     """Download or convert a backbone's pretrained weights."""
     out = arguments.out or Path(f"models/{arguments.backbone}.caffemodel")
     layers = write_weights(arguments.backbone, out, arguments.source)
-    print(f"{out}: {len(layers)} layers, {layers[0]} to {layers[-1]}")
+    print(f"{out}: {layers[0]} to {layers[-1]}")
     if absent := [name for name in BACKBONES[arguments.backbone].pretrained if name not in layers]:
-        print(f"{' and '.join(absent)} are not in the file, and will start new.")
+        print(f"Not in the file, and so new in training: {', '.join(absent)}")
 
 
 def run_nets(arguments: Arguments) -> None:
@@ -61,7 +61,7 @@ def run_nets(arguments: Arguments) -> None:
         f"{recipe.method} on {recipe.backbone}, {recipe.iterations} iterations, {recipe.conventions} conventions; "
         f"lambda {weights.mmd:g}, gamma {weights.confusion:g}, beta {weights.entropy:g}"
     )
-    if not recipe.weights and BACKBONES[recipe.backbone].frozen:
+    if not recipe.weights and recipe.frozen:
         print("The frozen layers will keep their random weights.")
     if recipe.weights and not recipe.weights.exists():
         print(f"First: c2dan weights {recipe.backbone} --out {shlex.quote(str(recipe.weights))}")
@@ -111,7 +111,7 @@ def make_parser() -> argparse.ArgumentParser:
         dest="source",
         type=Path,
         metavar="FILE",
-        help="a .caffemodel, .pth or .npz at hand, in place of the download",
+        help="a .caffemodel, .pth, .safetensors or .npz at hand, in place of the download",
     )
     add("--out", type=Path, metavar="FILE", help="default: models/BACKBONE.caffemodel")
 

@@ -23,6 +23,7 @@ class Options:
     iterations: int | None = None
     seed: int = 0
     weights: str | None = None  # a .caffemodel, or "none"
+    freeze: str | None = None  # the last frozen stage, or "none"
     conventions: str | None = None
     mmd: float | None = None
     confusion: float | None = None
@@ -47,6 +48,16 @@ def find_weights(options: Options) -> tuple[Path | None, tuple[str, ...]]:
     return path, layers
 
 
+def frozen_stages(options: Options) -> tuple[str, ...]:
+    backbone = BACKBONES[options.backbone]
+    choices = ("none", *backbone.stages)
+    if options.freeze is None:
+        return backbone.frozen
+    if options.freeze not in choices:
+        raise InputError(f"For {options.backbone}, --freeze takes one of {', '.join(choices)}.")
+    return backbone.stages[: choices.index(options.freeze)]
+
+
 def make_recipe(source: Path, target: Path, out: Path, options: Options) -> Recipe:
     """Paths become absolute, so that the solver runs from any folder."""
     backbone, out = BACKBONES[options.backbone], out.absolute()
@@ -67,7 +78,7 @@ def make_recipe(source: Path, target: Path, out: Path, options: Options) -> Reci
         conventions=options.conventions or backbone.conventions,
         loss_weights=replace(paper_loss_weights(source.absolute()), **given),
         weights=weights,
-        pretrained=pretrained,
+        pretrained=pretrained, frozen=frozen_stages(options),
         mean_file=out / MEAN_FILE if backbone.mean_image else None,
         batch=options.batch,
         seed=options.seed,

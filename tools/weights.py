@@ -14,7 +14,7 @@ from caffe.proto import caffe_pb2
 from ..data_prep.errors import InputError, listed
 from ..data_prep.whole import require_new, whole
 from ..prototxt.backbones import BACKBONES, TORCH_DEVIATION, TORCH_SCALE
-from ..prototxt.blocks import Builder
+from ..prototxt.blocks import Builder, stage_of
 from .checkpoints import Arrays, read_arrays
 from .download import Download
 
@@ -29,6 +29,11 @@ DOWNLOADS = {
         "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth",
         "sha256",
         "7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02",
+    ),
+    "resnet50": Download(
+        "https://huggingface.co/timm/resnet50.tv_in1k/resolve/main/model.safetensors",
+        "sha256",
+        "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888",
     ),
 }
 TORCHVISION_ALEXNET = {
@@ -62,22 +67,19 @@ def open_net(proto: Any) -> Any:
 
 
 def backbone_net(name: str, last: str) -> Any:
-    """The backbone up to and including the layer `last`."""
+    """The backbone up to and including the stage or layer `last`."""
     backbone, net = BACKBONES[name], Builder()
     assert backbone.crop
-    images = net.add(
-        "data", caffe.layers.Input(shape={"dim": [1, 3, backbone.crop, backbone.crop]})
-    )
-    backbone.layers(net, images, backbone.crop)
+    images = net.add("data", caffe.layers.Input(shape={"dim": [1, 3, backbone.crop, backbone.crop]}))
+    backbone.head(net, backbone.trunk(net, images, backbone.crop))
     proto = net.spec.to_proto()
-    del proto.layer[[layer.name for layer in proto.layer].index(last) + 1 :]
+    while stage_of(proto.layer[-1].name) != last:
+        del proto.layer[-1]
     return open_net(proto)
 
 
 def for_caffe_input(conv1: Any) -> Any:
     """The same filters for BGR images less their mean and times TORCH_SCALE."""
-    if conv1.ndim != 4 or conv1.shape[1] != 3:
-        return conv1  # The check of shapes names it.
     return (conv1 / (255 * TORCH_SCALE * np.reshape(TORCH_DEVIATION, (3, 1, 1))))[:, ::-1]
 
 
@@ -88,17 +90,31 @@ def alexnet_layers(arrays: Arrays) -> Layers:
         for keys in ((f"{torch_name}.weight", f"{torch_name}.bias"), (f"{name}_w", f"{name}_b")):
             if all(key in arrays for key in keys):
                 layers[name] = [arrays[key] for key in keys]
-    if "conv1" in layers:
-        layers["conv1"][0] = for_caffe_input(layers["conv1"][0])
     return layers
 
 
-CONVERTERS = {"alexnet": alexnet_layers}
+def resnet_layers(arrays: Arrays) -> Layers:
+    """PyTorch's batch norm is two layers in Caffe."""
+    modules: dict[str, Arrays] = {}
+    for key, values in arrays.items():
+        module, _, field = key.rpartition(".")
+        modules.setdefault(module, {})[field] = values
+    layers = {}
+    for name, fields in modules.items():
+        if fields.keys() >= {"running_mean", "running_var", "weight", "bias"}:
+            layers[name] = [fields["running_mean"], fields["running_var"], np.ones(1)]
+            layers[f"{name}.scale"] = [fields["weight"], fields["bias"]]
+        elif fields.keys() == {"weight"}:
+            layers[name] = [fields["weight"]]
+    return layers
+
+
+CONVERTERS = {"alexnet": alexnet_layers, "resnet50": resnet_layers}
 
 
 def loadable(backbone: str, source: Path, found: list[str]) -> list[str]:
-    """The backbone's layers that the file has: all the frozen ones, and no gap after them."""
-    wanted = BACKBONES[backbone].pretrained
+    """The backbone's stages that the file has: all the frozen ones, and no gap after them."""
+    wanted, found = BACKBONES[backbone].pretrained, list(map(stage_of, found))
     present = [name for name in wanted if name in found]
     needed = wanted[: max(len(present), len(BACKBONES[backbone].frozen))]
     if missing := [name for name in needed if name not in found]:
@@ -107,19 +123,21 @@ def loadable(backbone: str, source: Path, found: list[str]) -> list[str]:
 
 
 def convert(backbone: str, source: Path) -> Any:
-    if source.suffix == ".caffemodel" or backbone not in CONVERTERS:
-        net = backbone_net(backbone, loadable(backbone, source, layers_in(source))[-1])
+    native = source.suffix == ".caffemodel" or backbone not in CONVERTERS
+    layers = {} if native else CONVERTERS[backbone](read_arrays(source))
+    found = layers_in(source) if native else list(layers)
+    net = backbone_net(backbone, loadable(backbone, source, found)[-1])
+    if missing := [name for name in net.params if name not in found]:
+        raise InputError(f"{source} has no weights for {backbone}'s {listed(missing)}.")
+    if native:
         net.copy_from(source)
     else:
-        layers = CONVERTERS[backbone](read_arrays(source))
-        net = backbone_net(backbone, loadable(backbone, source, list(layers))[-1])
         for name, blobs in net.params.items():
+            shapes, wanted = [a.shape for a in layers[name]], [tuple(b.shape) for b in blobs]
+            if shapes != wanted:
+                raise InputError(f"{source}: {name} has the shapes {shapes}, not {wanted}.")
             for blob, values in zip(blobs, layers[name], strict=True):
-                if values.shape != blob.data.shape:
-                    raise InputError(
-                        f"{source}: {name} has the shape {values.shape}, where {backbone} has {blob.data.shape}."
-                    )
-                blob.data[...] = values
+                blob.data[...] = for_caffe_input(values) if name == "conv1" and values.ndim == 4 else values
     for name, blobs in net.params.items():
         if not all(np.isfinite(blob.data).all() for blob in blobs):
             raise InputError(f"{source}: {name} holds NaN or infinity.")
@@ -136,7 +154,7 @@ def write_mean_file(path: Path) -> None:
 
 
 def write_weights(backbone: str, out: Path, source: Path | None = None) -> list[str]:
-    """Returns the layers that `out` holds."""
+    """Returns the stages that `out` holds."""
     with whole(out) as draft:
         require_new(out)
         with tempfile.TemporaryDirectory(dir=draft.parent) as folder:
@@ -144,4 +162,4 @@ def write_weights(backbone: str, out: Path, source: Path | None = None) -> list[
         net.save(draft)
         if BACKBONES[backbone].mean_image and not out.with_name(MEAN_FILE).exists():
             write_mean_file(out.with_name(MEAN_FILE))
-    return list(net.params)
+    return loadable(backbone, out, list(net.params))

@@ -1,0 +1,61 @@
+# `make demo` and `make test` do all the set-up, into .venv. C2DAN_CUDA=1 builds with CUDA.
+PYTHON ?= python3
+VENV ?= .venv
+BUILD := build/$(if $(filter 1 on ON true yes,$(C2DAN_CUDA)),cuda,cpu)
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+# A compiler needs up to 2 GB, so the default of cores + 2 jobs can exhaust a small machine.
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+
+.PHONY: demo test install system lint format conformance prototxts clean
+
+demo: install
+	$(BIN)/c2dan demo
+
+test: install
+	$(BIN)/pytest
+
+system:
+	@engine/install_system_packages.sh
+
+$(VENV)/.requirements: pyproject.toml | system
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade pip
+	$(BIN)/pip install --quiet --group dev --group build
+	touch $@
+
+# Not isolated, so that the build folder is reused and only what changed is compiled.
+install: $(VENV)/.requirements
+	@$(BIN)/python engine/cuda_requirements.py | xargs -r $(BIN)/pip install --quiet
+	@echo "Building Caffe; the first time takes a few minutes."
+	$(BIN)/pip install --quiet --no-build-isolation --config-settings=build-dir=$(BUILD) .
+
+CXX_FILES = $(shell find engine layers -name '*.cpp' -o -name '*.hpp' -o -name '*.cu')
+
+# mypy needs the folders under the package's name.
+lint: $(VENV)/.requirements
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	rm -rf build/typed && mkdir -p build/typed/c2dan
+	cp -r data_prep layers prototxt tools build/typed/c2dan/
+	cp -r engine/python/caffe engine/*.py benchmarks build/typed/
+	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy --explicit-package-bases .
+
+format: $(VENV)/.requirements
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+# Upstream's own tests. docs/architecture.md lists those that are left out.
+conformance: install
+	$(BIN)/pip install --quiet --group conformance
+	cmake --build $(BUILD) --target conformance
+	cd $(BUILD)/caffe && GLOG_minloglevel=2 ../engine/conformance \
+	  $$($(BIN)/python -c "import caffe; print('' if caffe.gpu_count() else '--gtest_filter=-*GPU*')")
+	cd $(BUILD)/caffe/python/caffe/test && GLOG_minloglevel=2 $(BIN)/python -m unittest
+
+prototxts: install
+	$(BIN)/python -m c2dan.prototxt.paper
+
+clean:
+	rm -rf build

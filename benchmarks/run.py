@@ -1,0 +1,172 @@
+"""Prints the tables of docs/performance.md. Run it on a quiet machine; it takes about 20 minutes."""
+
+import argparse
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from jobs import vgg_like, write_job
+
+from c2dan.data_prep import digits
+from c2dan.data_prep.folders import read_folder
+from c2dan.data_prep.prepare import prepare
+from c2dan.tools.nets import Options
+
+HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
+STOCK_LAYERS = {"CAFFE_ENGINE": "stock"}
+STEP = Options(weights="none", iterations=8)
+
+
+@dataclass(frozen=True)
+class Finished:
+    output: str
+    seconds: float
+    peak_megabytes: float
+
+
+def execute(command: Sequence[object], environment: dict[str, str] | None = None) -> Finished:
+    # These two hold OpenBLAS to slower kernels where a machine sets them.
+    inherited = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+    with tempfile.NamedTemporaryFile("r") as usage:
+        start = time.perf_counter()
+        # GNU time, since a child's own peak starts from its parent's.
+        done = subprocess.run(
+            ["time", "-f", "%M", "-o", usage.name, *map(str, command)], text=True, capture_output=True,
+            env=inherited | {"GLOG_logtostderr": "1"} | (environment or {}),
+        )
+        if done.returncode:
+            sys.exit(f"{command} failed:\n{done.stderr[-2000:]}")
+        return Finished(done.stdout or done.stderr, time.perf_counter() - start, int(usage.read()) / 1024)
+
+
+def step_seconds(run: Finished) -> float:
+    """The median between the log's lines, after the first."""
+    lines = re.findall(r"(\d\d:\d\d:\d\d\.\d+) .*Iteration (\d+), lr", run.output)
+    times = [datetime.strptime(clock, "%H:%M:%S.%f") for clock, _ in lines]
+    gaps = [(b - a).total_seconds() % 86400 for a, b in zip(times, times[1:], strict=False)]
+    return statistics.median(gaps) / int(lines[1][1])
+
+
+def row(work: str, ours: float, peers: dict[str, float], unit: str = "ms") -> None:
+    """The ratio is against the best of `peers`: their time over ours, or our memory over theirs."""
+    best, scale = min(peers.values()), 1000 if unit == "ms" else 1
+    listed = "; ".join(f"{name} {value * scale:.4g}" for name, value in peers.items())
+    ratio = ours / best if unit == "MB" else best / ours
+    print(f"| {work} | {ours * scale:.4g} {unit} | {listed} | {ratio:.2f}x |", flush=True)
+
+
+class Benchmarks:
+    def __init__(self, arguments: argparse.Namespace, folder: Path) -> None:
+        self.office, self.torch, self.stock = arguments.office31.resolve(), arguments.torch_python, arguments.stock
+        self.folder = folder
+        self.domains = [prepare(read_folder(self.office / name), folder / name).path for name in ("amazon", "webcam")]
+
+    def job(self, options: Options, domains: Sequence[Path] = (), **rest: Any) -> Path:
+        source, target = domains or self.domains
+        return write_job(Path(tempfile.mkdtemp(dir=self.folder)), source, target, options, **rest)
+
+    def pytorch(self, *work: object) -> dict[str, float]:
+        return {f"PyTorch {mode}": float(execute([self.torch, HERE / "torch_peer.py", mode, *work]).output) for mode in ("eager", "compile")}
+
+    def pycaffe(self, *work: object, environment: dict[str, str] | None = None) -> float:
+        return float(execute([sys.executable, HERE / "pycaffe_work.py", *work], environment).output)
+
+    def train(self, options: Options, **rest: Any) -> tuple[Finished, dict[str, Finished]]:
+        """This build, and then stock Caffe: this build's stock layers, and any separate build."""
+        command = [BIN / "caffe", "train", "-solver", self.job(options, **rest)]
+        ours, stock = execute(command), {"stock layers": execute(command, STOCK_LAYERS)}
+        if self.stock:
+            stock["stock build"] = execute([self.stock / "caffe", "train", "-solver", self.job(options, stock=True, **rest)])
+        return ours, stock
+
+    def step(self) -> None:
+        ours, stock = self.train(STEP)
+        row("C²DAN step, float32", step_seconds(ours), self.pytorch("step", "float32"))
+        row("The same", step_seconds(ours), {name: step_seconds(run) for name, run in stock.items()})
+        row("Its peak memory", ours.peak_megabytes, {name: run.peak_megabytes for name, run in stock.items()}, "MB")
+
+    def bfloat16(self) -> None:
+        ours = execute([BIN / "caffe", "train", "-solver", self.job(replace(STEP, bfloat16=True))])
+        row("C²DAN step, bfloat16", step_seconds(ours), self.pytorch("step", "bfloat16"))
+
+    def mmd(self) -> None:
+        for rows, width in ((64, 31), (64, 4096), (512, 31), (512, 4096)):
+            row(f"MMD, {rows} + {rows}, {width} wide", self.pycaffe("mmd", rows, width), self.pytorch("mmd", rows, width))
+
+    def resnet(self) -> None:
+        for batch in (1, 32):
+            row(f"ResNet-50 forward, batch {batch}", self.pycaffe("resnet", batch), self.pytorch("resnet", batch))
+
+    def convert(self, work: str, domains: Sequence[str], copies: int, rounds: int) -> None:
+        lists = [self.folder / f"{name}.txt" for name in domains]
+        for name, file in zip(domains, lists, strict=True):
+            samples = read_folder(self.office / name)
+            lines = [f"{samples.root / path} {n}\n" for path, n in zip(samples.paths, samples.labels, strict=True)]
+            file.write_text("".join(lines * copies))
+        out = self.folder / "converted"
+
+        def total(command: Callable[[Path], list[object]]) -> float:
+            seconds = 0.0
+            for file in lists:
+                seconds += execute(command(file)).seconds
+                shutil.rmtree(out)
+                os.sync()
+            return seconds
+
+        ours, stock = [], []
+        for _ in range(rounds):
+            ours.append(total(lambda file: [BIN / "c2dan", "prepare", file, "--out", out]))
+            stock.append(total(lambda file: [self.stock / "convert_imageset", "-resize_height=256", "-resize_width=256", "-shuffle", "", file, out]))
+        row(work, statistics.median(ours), {"convert_imageset": statistics.median(stock)}, "s")
+
+    def prepare(self) -> None:
+        if self.stock:
+            self.convert("`c2dan prepare`, Office-31", ("amazon", "webcam", "dslr"), 1, 3)
+
+    def untuned(self) -> None:
+        digits.write_fonts(self.folder / "fonts")
+        fonts = prepare(read_folder(self.folder / "fonts"), self.folder / "digits", digits.SIDE).path
+        demo = Options(backbone="small", iterations=500)
+        cases: dict[str, dict[str, Any]] = {
+            "demo net": {"options": demo, "domains": (fonts, fonts)},
+            "CaffeNet, 7 + 5": {"options": replace(STEP, batch=(7, 5))},
+            "VGG-like net": {"options": STEP, "net": vgg_like(self.domains[0])},
+        }
+        for name, case in cases.items():
+            ours, stock = self.train(**case)
+            row(f"`caffe train` step, {name}", step_seconds(ours), {k: step_seconds(v) for k, v in stock.items()})
+            job = self.job(**case)
+            row(f"pycaffe step, {name}", self.pycaffe("step", job), {"stock layers": self.pycaffe("step", job, environment=STOCK_LAYERS)})
+            ours, stock = self.train(**case | {"options": replace(case["options"], iterations=1)})
+            row(f"Start-up and one step, {name}", ours.seconds, {k: v.seconds for k, v in stock.items()}, "s")
+        if self.stock:
+            self.convert("`c2dan prepare`, amazon ten times", ["amazon"], 10, 1)
+
+
+def main() -> None:
+    parts = ("step", "bfloat16", "mmd", "resnet", "prepare", "untuned")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("office31", type=Path, help="the folder that holds amazon, webcam and dslr")
+    parser.add_argument("--torch-python", default=sys.executable, help="a Python that has PyTorch")
+    parser.add_argument("--stock", type=Path, help="a stock build's folder with caffe and convert_imageset")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        benchmarks = Benchmarks(arguments, Path(folder))
+        print("| Work | This build | Against | Ratio |\n| --- | --- | --- | --- |")
+        for part in arguments.only:
+            getattr(benchmarks, part)()
+
+
+if __name__ == "__main__":
+    main()
