@@ -27,18 +27,32 @@ def without_adaptation(net: Any) -> Any:
 def vgg_like(source: Path) -> Any:
     """Eight 3 x 3 convolutions with batch norm, all trained, on 16 crops of 112."""
     net, layers = Builder(new_rate=1), caffe.layers
-    x, labels = layers.Data(source=str(source), backend="LMDB", batch_size=16, ntop=2, transform_param={"crop_size": 112, "scale": 0.01})
+    x, labels = layers.Data(
+        source=str(source),
+        backend="LMDB",
+        batch_size=16,
+        ntop=2,
+        transform_param={"crop_size": 112, "scale": 0.01},
+    )
     for number, outputs in enumerate((64, 64, 128, 128, 256, 256, 512, 512)):
-        x = net.add(f"conv{number}", layers.Convolution(x, num_output=outputs, kernel_size=3, pad=1, weight_filler=MSRA))
+        x = net.add(
+            f"conv{number}",
+            layers.Convolution(x, num_output=outputs, kernel_size=3, pad=1, weight_filler=MSRA),
+        )
         x = net.add(f"norm{number}", layers.BatchNorm(x, in_place=True))
-        x = net.relu(f"relu{number}", net.add(f"scale{number}", layers.Scale(x, bias_term=True, in_place=True)))
+        x = net.relu(
+            f"relu{number}",
+            net.add(f"scale{number}", layers.Scale(x, bias_term=True, in_place=True)),
+        )
         if number % 2:
             x = net.max_pool(f"pool{number}", x, 2)
     net.add("loss", layers.SoftmaxWithLoss(net.linear("scores", x, 31), labels))
     return net.spec.to_proto()
 
 
-def write_job(folder: Path, source: Path, target: Path, options: Options, stock: bool = False, net: Any = None) -> Path:
+def write_job(
+    folder: Path, source: Path, target: Path, options: Options, stock: bool = False, net: Any = None
+) -> Path:
     """A solver that only trains: no test and no snapshot. It logs about ten times."""
     recipe = make_recipe(source, target, folder, options)
     write_nets(recipe, folder)

@@ -20,7 +20,9 @@ RANDOM = np.random.default_rng(0)
 def mmd_work(rows: str, width: str) -> Work:
     spec = caffe.NetSpec()
     spec.source, spec.target = caffe.layers.Input(shape={"dim": [int(rows), int(width)]}, ntop=2)
-    spec.loss = caffe.layers.MMDLoss(spec.source, spec.target, mmd_param=CONVENTIONS["paper"], propagate_down=[True, True])
+    spec.loss = caffe.layers.MMDLoss(
+        spec.source, spec.target, mmd_param=CONVENTIONS["paper"], propagate_down=[True, True]
+    )
     proto = spec.to_proto()
     proto.force_backward = True
     net = open_net(proto)
@@ -33,7 +35,10 @@ def resnet_work(batch: str) -> Work:
     net = backbone_net("resnet50", "avgpool")
     for layer in net.layers:
         if layer.type == "BatchNorm":
-            layer.blobs[1].data[...], layer.blobs[2].data[...] = 2, 1  # The variance, and its count.
+            layer.blobs[1].data[...], layer.blobs[2].data[...] = (
+                2,
+                1,
+            )  # The variance, and its count.
     images = RANDOM.standard_normal((int(batch), 3, 224, 224), np.float32)
     net.blobs["data"].reshape(*images.shape)
     return lambda: net.forward(data=images)

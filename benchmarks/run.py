@@ -36,17 +36,23 @@ class Finished:
 
 def execute(command: Sequence[object], environment: dict[str, str] | None = None) -> Finished:
     # These two hold OpenBLAS to slower kernels where a machine sets them.
-    inherited = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+    inherited = {
+        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    }
     with tempfile.NamedTemporaryFile("r") as usage:
         start = time.perf_counter()
         # GNU time, since a child's own peak starts from its parent's.
         done = subprocess.run(
-            ["time", "-f", "%M", "-o", usage.name, *map(str, command)], text=True, capture_output=True,
+            ["time", "-f", "%M", "-o", usage.name, *map(str, command)],
+            text=True,
+            capture_output=True,
             env=inherited | {"GLOG_logtostderr": "1"} | (environment or {}),
         )
         if done.returncode:
             sys.exit(f"{command} failed:\n{done.stderr[-2000:]}")
-        return Finished(done.stdout or done.stderr, time.perf_counter() - start, int(usage.read()) / 1024)
+        return Finished(
+            done.stdout or done.stderr, time.perf_counter() - start, int(usage.read()) / 1024
+        )
 
 
 def step_seconds(run: Finished) -> float:
@@ -67,16 +73,28 @@ def row(work: str, ours: float, peers: dict[str, float], unit: str = "ms") -> No
 
 class Benchmarks:
     def __init__(self, arguments: argparse.Namespace, folder: Path) -> None:
-        self.office, self.torch, self.stock = arguments.office31.resolve(), arguments.torch_python, arguments.stock
+        self.office, self.torch, self.stock = (
+            arguments.office31.resolve(),
+            arguments.torch_python,
+            arguments.stock,
+        )
         self.folder = folder
-        self.domains = [prepare(read_folder(self.office / name), folder / name).path for name in ("amazon", "webcam")]
+        self.domains = [
+            prepare(read_folder(self.office / name), folder / name).path
+            for name in ("amazon", "webcam")
+        ]
 
     def job(self, options: Options, domains: Sequence[Path] = (), **rest: Any) -> Path:
         source, target = domains or self.domains
         return write_job(Path(tempfile.mkdtemp(dir=self.folder)), source, target, options, **rest)
 
     def pytorch(self, *work: object) -> dict[str, float]:
-        return {f"PyTorch {mode}": float(execute([self.torch, HERE / "torch_peer.py", mode, *work]).output) for mode in ("eager", "compile")}
+        return {
+            f"PyTorch {mode}": float(
+                execute([self.torch, HERE / "torch_peer.py", mode, *work]).output
+            )
+            for mode in ("eager", "compile")
+        }
 
     def pycaffe(self, *work: object, environment: dict[str, str] | None = None) -> float:
         return float(execute([sys.executable, HERE / "pycaffe_work.py", *work], environment).output)
@@ -86,14 +104,23 @@ class Benchmarks:
         command = [BIN / "caffe", "train", "-solver", self.job(options, **rest)]
         ours, stock = execute(command), {"stock layers": execute(command, STOCK_LAYERS)}
         if self.stock:
-            stock["stock build"] = execute([self.stock / "caffe", "train", "-solver", self.job(options, stock=True, **rest)])
+            stock["stock build"] = execute(
+                [self.stock / "caffe", "train", "-solver", self.job(options, stock=True, **rest)]
+            )
         return ours, stock
 
     def step(self) -> None:
         ours, stock = self.train(STEP)
         row("C²DAN step, float32", step_seconds(ours), self.pytorch("step", "float32"))
-        row("The same", step_seconds(ours), {name: step_seconds(run) for name, run in stock.items()})
-        row("Its peak memory", ours.peak_megabytes, {name: run.peak_megabytes for name, run in stock.items()}, "MB")
+        row(
+            "The same", step_seconds(ours), {name: step_seconds(run) for name, run in stock.items()}
+        )
+        row(
+            "Its peak memory",
+            ours.peak_megabytes,
+            {name: run.peak_megabytes for name, run in stock.items()},
+            "MB",
+        )
 
     def bfloat16(self) -> None:
         ours = execute([BIN / "caffe", "train", "-solver", self.job(replace(STEP, bfloat16=True))])
@@ -101,17 +128,28 @@ class Benchmarks:
 
     def mmd(self) -> None:
         for rows, width in ((64, 31), (64, 4096), (512, 31), (512, 4096)):
-            row(f"MMD, {rows} + {rows}, {width} wide", self.pycaffe("mmd", rows, width), self.pytorch("mmd", rows, width))
+            row(
+                f"MMD, {rows} + {rows}, {width} wide",
+                self.pycaffe("mmd", rows, width),
+                self.pytorch("mmd", rows, width),
+            )
 
     def resnet(self) -> None:
         for batch in (1, 32):
-            row(f"ResNet-50 forward, batch {batch}", self.pycaffe("resnet", batch), self.pytorch("resnet", batch))
+            row(
+                f"ResNet-50 forward, batch {batch}",
+                self.pycaffe("resnet", batch),
+                self.pytorch("resnet", batch),
+            )
 
     def convert(self, work: str, domains: Sequence[str], copies: int, rounds: int) -> None:
         lists = [self.folder / f"{name}.txt" for name in domains]
         for name, file in zip(domains, lists, strict=True):
             samples = read_folder(self.office / name)
-            lines = [f"{samples.root / path} {n}\n" for path, n in zip(samples.paths, samples.labels, strict=True)]
+            lines = [
+                f"{samples.root / path} {n}\n"
+                for path, n in zip(samples.paths, samples.labels, strict=True)
+            ]
             file.write_text("".join(lines * copies))
         out = self.folder / "converted"
 
@@ -126,7 +164,19 @@ class Benchmarks:
         ours, stock = [], []
         for _ in range(rounds):
             ours.append(total(lambda file: [BIN / "c2dan", "prepare", file, "--out", out]))
-            stock.append(total(lambda file: [self.stock / "convert_imageset", "-resize_height=256", "-resize_width=256", "-shuffle", "", file, out]))
+            stock.append(
+                total(
+                    lambda file: [
+                        self.stock / "convert_imageset",
+                        "-resize_height=256",
+                        "-resize_width=256",
+                        "-shuffle",
+                        "",
+                        file,
+                        out,
+                    ]
+                )
+            )
         row(work, statistics.median(ours), {"convert_imageset": statistics.median(stock)}, "s")
 
     def prepare(self) -> None:
@@ -135,7 +185,9 @@ class Benchmarks:
 
     def untuned(self) -> None:
         digits.write_fonts(self.folder / "fonts")
-        fonts = prepare(read_folder(self.folder / "fonts"), self.folder / "digits", digits.SIDE).path
+        fonts = prepare(
+            read_folder(self.folder / "fonts"), self.folder / "digits", digits.SIDE
+        ).path
         demo = Options(backbone="small", iterations=500)
         cases: dict[str, dict[str, Any]] = {
             "demo net": {"options": demo, "domains": (fonts, fonts)},
@@ -144,11 +196,24 @@ class Benchmarks:
         }
         for name, case in cases.items():
             ours, stock = self.train(**case)
-            row(f"`caffe train` step, {name}", step_seconds(ours), {k: step_seconds(v) for k, v in stock.items()})
+            row(
+                f"`caffe train` step, {name}",
+                step_seconds(ours),
+                {k: step_seconds(v) for k, v in stock.items()},
+            )
             job = self.job(**case)
-            row(f"pycaffe step, {name}", self.pycaffe("step", job), {"stock layers": self.pycaffe("step", job, environment=STOCK_LAYERS)})
+            row(
+                f"pycaffe step, {name}",
+                self.pycaffe("step", job),
+                {"stock layers": self.pycaffe("step", job, environment=STOCK_LAYERS)},
+            )
             ours, stock = self.train(**case | {"options": replace(case["options"], iterations=1)})
-            row(f"Start-up and one step, {name}", ours.seconds, {k: v.seconds for k, v in stock.items()}, "s")
+            row(
+                f"Start-up and one step, {name}",
+                ours.seconds,
+                {k: v.seconds for k, v in stock.items()},
+                "s",
+            )
         if self.stock:
             self.convert("`c2dan prepare`, amazon ten times", ["amazon"], 10, 1)
 
@@ -158,7 +223,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("office31", type=Path, help="the folder that holds amazon, webcam and dslr")
     parser.add_argument("--torch-python", default=sys.executable, help="a Python that has PyTorch")
-    parser.add_argument("--stock", type=Path, help="a stock build's folder with caffe and convert_imageset")
+    parser.add_argument(
+        "--stock", type=Path, help="a stock build's folder with caffe and convert_imageset"
+    )
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

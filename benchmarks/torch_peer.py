@@ -17,7 +17,11 @@ Work = Callable[[], object]
 
 def tuned(function: Any, compiled: bool, frozen: bool = False) -> Any:
     """Freezing lets the compiler fold batch norm, prepack weights and fuse into oneDNN."""
-    return torch.compile(function, dynamic=False, options={"freezing": frozen}) if compiled else function
+    return (
+        torch.compile(function, dynamic=False, options={"freezing": frozen})
+        if compiled
+        else function
+    )
 
 
 def mmd(pooled: Any, pairs: Any) -> Any:
@@ -47,11 +51,25 @@ def step_work(compiled: bool, precision: str) -> Work:
     def pooled() -> list[Any]:
         return [nn.ReLU(True), nn.MaxPool2d(3, 2), nn.LocalResponseNorm(5, 1e-4, 0.75)]
 
-    frozen = nn.Sequential(nn.Conv2d(3, 96, 11, 4), *pooled(), nn.Conv2d(96, 256, 5, padding=2, groups=2), *pooled(), nn.Conv2d(256, 384, 3, padding=1), nn.ReLU(True))
+    frozen = nn.Sequential(
+        nn.Conv2d(3, 96, 11, 4),
+        *pooled(),
+        nn.Conv2d(96, 256, 5, padding=2, groups=2),
+        *pooled(),
+        nn.Conv2d(256, 384, 3, padding=1),
+        nn.ReLU(True),
+    )
     frozen = frozen.requires_grad_(False).eval().to(memory_format=torch.channels_last)
     to_fc6 = nn.Sequential(
-        nn.Conv2d(384, 384, 3, padding=1, groups=2), nn.ReLU(True), nn.Conv2d(384, 256, 3, padding=1, groups=2), nn.ReLU(True),
-        nn.MaxPool2d(3, 2), nn.Flatten(), nn.Linear(9216, 4096), nn.ReLU(True), nn.Dropout(),
+        nn.Conv2d(384, 384, 3, padding=1, groups=2),
+        nn.ReLU(True),
+        nn.Conv2d(384, 256, 3, padding=1, groups=2),
+        nn.ReLU(True),
+        nn.MaxPool2d(3, 2),
+        nn.Flatten(),
+        nn.Linear(9216, 4096),
+        nn.ReLU(True),
+        nn.Dropout(),
     ).to(memory_format=torch.channels_last)
     to_fc7 = nn.Sequential(nn.Linear(4096, 4096), nn.ReLU(True), nn.Dropout())
     to_fc8, domain = nn.Linear(4096, 31), nn.Linear(4096, 2)
@@ -88,14 +106,25 @@ def step_work(compiled: bool, precision: str) -> Work:
 
 
 def unit(channels: int, outputs: int, kernel: int, stride: int = 1) -> list[Any]:
-    return [nn.Conv2d(channels, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs)]
+    return [
+        nn.Conv2d(channels, outputs, kernel, stride, kernel // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+    ]
 
 
 class Bottleneck(nn.Module):  # type: ignore[misc]
     def __init__(self, channels: int, width: int, stride: int) -> None:
         super().__init__()
-        self.branch = nn.Sequential(*unit(channels, width, 1), nn.ReLU(True), *unit(width, width, 3, stride), nn.ReLU(True), *unit(width, 4 * width, 1))
-        self.shortcut = nn.Sequential(*(unit(channels, 4 * width, 1, stride) if channels != 4 * width else []))
+        self.branch = nn.Sequential(
+            *unit(channels, width, 1),
+            nn.ReLU(True),
+            *unit(width, width, 3, stride),
+            nn.ReLU(True),
+            *unit(width, 4 * width, 1),
+        )
+        self.shortcut = nn.Sequential(
+            *(unit(channels, 4 * width, 1, stride) if channels != 4 * width else [])
+        )
 
     def forward(self, x: Any) -> Any:
         return (self.branch(x) + self.shortcut(x)).relu_()

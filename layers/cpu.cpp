@@ -64,6 +64,7 @@ struct Cpu {
 
   template <typename T>
   static void Gram(int rows, int columns, const T* z, T* out) {
+    if constexpr (std::is_same_v<T, float>) return fast::Gram(rows, columns, z, out);
     Gemm(false, true, rows, rows, columns, z, z, false, out);
   }
 

@@ -93,11 +93,35 @@ def bottleneck_head(net: Builder, pooled: Top) -> Features:
 
 
 CONVOLUTIONS = ("conv1", "conv2", "conv3", "conv4", "conv5")
-CLASSIC: Fields = {"stages": CONVOLUTIONS, "frozen": CONVOLUTIONS[:3], "pretrained_head": ("fc6", "fc7")}
+CLASSIC: Fields = {
+    "stages": CONVOLUTIONS,
+    "frozen": CONVOLUTIONS[:3],
+    "pretrained_head": ("fc6", "fc7"),
+}
 RESNET = ("conv1", *BLOCKS)
 BACKBONES = {
-    "caffenet": Backbone(caffenet, classic_head, 227, mean_image=True, conventions="paper", **CLASSIC),
+    "caffenet": Backbone(
+        caffenet, classic_head, 227, mean_image=True, conventions="paper", **CLASSIC
+    ),
     "alexnet": Backbone(alexnet, classic_head, 224, TORCH_INPUT, **CLASSIC),
-    "resnet50": Backbone(resnet50, bottleneck_head, 224, TORCH_INPUT, stages=RESNET, frozen=RESNET, iterations=2000, weight_decay=0.0005),
-    "small": Backbone(small, small_head, None, {"mean_value": 80, "scale": 1 / 128}, iterations=3000, base_lr=0.02, new_rate=1, weight_decay=0.005),
+    "resnet50": Backbone(
+        resnet50,
+        bottleneck_head,
+        224,
+        TORCH_INPUT,
+        stages=RESNET,
+        frozen=RESNET,
+        iterations=2000,
+        weight_decay=0.0005,
+    ),
+    "small": Backbone(
+        small,
+        small_head,
+        None,
+        {"mean_value": 80, "scale": 1 / 128},
+        iterations=3000,
+        base_lr=0.02,
+        new_rate=1,
+        weight_decay=0.005,
+    ),
 }

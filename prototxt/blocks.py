@@ -49,7 +49,9 @@ class Builder:
 
     def rates(self, name: str) -> list[Fields]:
         stage = stage_of(name)
-        return rates(0 if stage in self.frozen else 1 if stage in self.pretrained else self.new_rate)
+        return rates(
+            0 if stage in self.frozen else 1 if stage in self.pretrained else self.new_rate
+        )
 
     def relu(self, name: str, bottom: Top) -> Top:
         return self.add(name, L.ReLU(bottom, in_place=True))

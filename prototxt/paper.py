@@ -57,7 +57,8 @@ def committed_recipes() -> Iterator[Recipe]:
                     conventions=caffenet.conventions,
                     loss_weights=paper_loss_weights(source.path),
                     weights=Path("models/caffenet.caffemodel"),
-                    pretrained=caffenet.pretrained, frozen=caffenet.frozen,
+                    pretrained=caffenet.pretrained,
+                    frozen=caffenet.frozen,
                     mean_file=Path("models/imagenet_mean.binaryproto"),
                 )
 

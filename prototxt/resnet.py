@@ -8,19 +8,35 @@ from .blocks import MSRA, Builder, Top
 BLOCKS = {"layer1": 3, "layer2": 4, "layer3": 6, "layer4": 3}
 
 
-def unit(net: Builder, names: tuple[str, str], bottom: Top, outputs: int, kernel: int, stride: int = 1) -> Top:
+def unit(
+    net: Builder, names: tuple[str, str], bottom: Top, outputs: int, kernel: int, stride: int = 1
+) -> Top:
     """Convolution and batch norm. The statistics stay ImageNet's, also when fine-tuning."""
     conv, norm = names
     rate = net.rates(conv)[0]
-    x = L.Convolution(bottom, num_output=outputs, kernel_size=kernel, stride=stride, pad=kernel // 2, bias_term=False, weight_filler=MSRA, param=[rate])
+    x = L.Convolution(
+        bottom,
+        num_output=outputs,
+        kernel_size=kernel,
+        stride=stride,
+        pad=kernel // 2,
+        bias_term=False,
+        weight_filler=MSRA,
+        param=[rate],
+    )
     x = net.add(norm, L.BatchNorm(net.add(conv, x), use_global_stats=True, in_place=True))
-    return net.add(f"{norm}.scale", L.Scale(x, bias_term=True, in_place=True, param=[rate | {"decay_mult": 0}] * 2))
+    return net.add(
+        f"{norm}.scale",
+        L.Scale(x, bias_term=True, in_place=True, param=[rate | {"decay_mult": 0}] * 2),
+    )
 
 
 def bottleneck(net: Builder, name: str, bottom: Top, width: int, stride: int, first: bool) -> Top:
     shortcut = x = bottom
     if first:
-        shortcut = unit(net, (f"{name}.downsample.0", f"{name}.downsample.1"), bottom, 4 * width, 1, stride)
+        shortcut = unit(
+            net, (f"{name}.downsample.0", f"{name}.downsample.1"), bottom, 4 * width, 1, stride
+        )
     for number, shape in enumerate([(width, 1), (width, 3, stride), (4 * width, 1)], start=1):
         x = unit(net, (f"{name}.conv{number}", f"{name}.bn{number}"), x, *shape)
         if number == 3:

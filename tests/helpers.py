@@ -158,15 +158,23 @@ def edit(path, old, new):
 def write_caffenet_stand_in(folder):
     """Random weights under the names, shapes and older message type of BVLC's file."""
     shapes = {
-        "conv1": (96, 3, 11, 11), "conv2": (256, 48, 5, 5), "conv3": (384, 256, 3, 3), "conv4": (384, 192, 3, 3),
-        "conv5": (256, 192, 3, 3), "fc6": (1, 1, 4096, 9216), "fc7": (1, 1, 4096, 4096), "fc8": (1, 1, 1000, 4096),
+        "conv1": (96, 3, 11, 11),
+        "conv2": (256, 48, 5, 5),
+        "conv3": (384, 256, 3, 3),
+        "conv4": (384, 192, 3, 3),
+        "conv5": (256, 192, 3, 3),
+        "fc6": (1, 1, 4096, 9216),
+        "fc7": (1, 1, 4096, 4096),
+        "fc8": (1, 1, 1000, 4096),
     }
     net, random = caffe_pb2.NetParameter(), np.random.default_rng(0)
     for name, shape in shapes.items():
         convolution = name.startswith("conv")
         added = net.layers.add(name=name, type="CONVOLUTION" if convolution else "INNER_PRODUCT")
         for size in (shape, (1, 1, 1, shape[0 if convolution else 2])):
-            blob = added.blobs.add(**dict(zip(("num", "channels", "height", "width"), size, strict=True)))
+            blob = added.blobs.add(
+                **dict(zip(("num", "channels", "height", "width"), size, strict=True))
+            )
             # Packed floats are encoded like bytes, under the tag of field 5. A list is far slower.
             values = (0.01 * random.standard_normal(size, np.float32)).tobytes()
             blob.MergeFromString(b"\x2a" + caffe_pb2.Datum(data=values).SerializeToString()[1:])

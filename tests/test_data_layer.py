@@ -10,7 +10,12 @@ from c2dan.data_prep.prepare import prepare
 
 
 def data(source, tops="x y", batch=5, options="", transform=""):
-    return layer("Data", "", tops, f'data_param {{ source: "{source}" batch_size: {batch} {options} }} transform_param {{ {transform} }}')
+    return layer(
+        "Data",
+        "",
+        tops,
+        f'data_param {{ source: "{source}" batch_size: {batch} {options} }} transform_param {{ {transform} }}',
+    )
 
 
 def numbered(path, labels):
@@ -40,7 +45,9 @@ def test_training_in_class_order_is_refused_unless_asked_for(tmp_path):
         make_net(data(ordered))
     assert list(read(make_net(data(ordered, options="shuffle: false")), "x", 2)) == list(range(10))
     lopsided = np.random.default_rng(0).random(200) < 0.1
-    assert list(read(make_net(data(numbered(tmp_path / "mixed", lopsided))), "y", 40)) == list(lopsided)
+    assert list(read(make_net(data(numbered(tmp_path / "mixed", lopsided))), "y", 40)) == list(
+        lopsided
+    )
 
 
 def test_crops_mirrors_and_the_mean_image(tmp_path):
@@ -50,17 +57,30 @@ def test_crops_mirrors_and_the_mean_image(tmp_path):
     transform = f'crop_size: 3 scale: 0.5 mean_file: "{tmp_path / "mean"}"'
     crops = [centred[:, y : y + 3, x : x + 3] for y in range(2) for x in range(3)]
     seen = make_net(data(source, batch=300, transform=transform + " mirror: true")).forward()["x"]
-    assert {x.tobytes() for x in seen} == {x[..., ::step].tobytes() for x in crops for step in (1, -1)}
-    assert (make_net(data(source, transform=transform), phase=caffe.TEST).forward()["x"] == crops[1]).all()
+    assert {x.tobytes() for x in seen} == {
+        x[..., ::step].tobytes() for x in crops for step in (1, -1)
+    }
+    assert (
+        make_net(data(source, transform=transform), phase=caffe.TEST).forward()["x"] == crops[1]
+    ).all()
 
 
 def test_classes_are_matched_by_name(tmp_path):
-    for name, classes in {"source": ["ant", "back_pack", "cat"], "target": ["Back Pack", "Cat"]}.items():
-        prepare(read_folder(write_classes(tmp_path / f"{name}_images", classes, 2)), tmp_path / name, 4)
-    net = make_net(data(tmp_path / "target", batch=4, options=f'classes_from: "{tmp_path / "source"}"'))
+    for name, classes in {
+        "source": ["ant", "back_pack", "cat"],
+        "target": ["Back Pack", "Cat"],
+    }.items():
+        prepare(
+            read_folder(write_classes(tmp_path / f"{name}_images", classes, 2)), tmp_path / name, 4
+        )
+    net = make_net(
+        data(tmp_path / "target", batch=4, options=f'classes_from: "{tmp_path / "source"}"')
+    )
     assert sorted(read(net, "y", 1)) == [1, 1, 2, 2]
     with pytest.raises(caffe.Error, match="the class 'ant'"):
-        make_net(data(tmp_path / "source", batch=6, options=f'classes_from: "{tmp_path / "target"}"')).forward()
+        make_net(
+            data(tmp_path / "source", batch=6, options=f'classes_from: "{tmp_path / "target"}"')
+        ).forward()
 
 
 def test_missing_empty_cut_and_uneven_databases_are_refused_by_path(tmp_path):
@@ -68,7 +88,12 @@ def test_missing_empty_cut_and_uneven_databases_are_refused_by_path(tmp_path):
     write_lmdb(tmp_path / "uneven", [np.zeros((1, n, 200), np.uint8) for n in (200, 201)], [0, 1])
     cut = shutil.copytree(tmp_path / "uneven", tmp_path / "cut") / "data.mdb"
     cut.write_bytes(cut.read_bytes()[:30000])
-    for name, cause in {"missing": "no LMDB", "empty": "is empty", "cut": "cut short", "uneven": "differ in size"}.items():
+    for name, cause in {
+        "missing": "no LMDB",
+        "empty": "is empty",
+        "cut": "cut short",
+        "uneven": "differ in size",
+    }.items():
         with pytest.raises(caffe.Error, match=cause) as error:
             make_net(data(tmp_path / name)).forward()
         assert str(tmp_path / name) in str(error.value)

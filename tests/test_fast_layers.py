@@ -5,7 +5,17 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import assert_close, backward, blobs, forward, layer, make_net
+from helpers import (
+    assert_close,
+    backward,
+    blobs,
+    forward,
+    layer,
+    make_net,
+    run_caffe,
+    small_nets,
+    weights_in,
+)
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -342,3 +352,41 @@ def test_solver_steps(tmp_path, monkeypatch, options):
         results.append([array.copy() for blob in params for array in (blob.data, blob.diff)])
     for actual, expected in zip(*results, strict=True):
         assert_close(actual, expected, 1e-3)
+
+
+def test_bfloat16_rounds_operands_and_nothing_else(tmp_path):
+    text = layer(
+        "Input",
+        "",
+        "x wanted",
+        "input_param { shape { dim: [8, 32, 9, 9] } shape { dim: [8, 20] } }",
+    )
+    text += convolution("x", "a", 32) + convolution("a", "b", 48, "kernel_size: 3 stride: 2")
+    text += layer("InnerProduct", "b", "y", "inner_product_param { num_output: 20 }") + layer(
+        "EuclideanLoss", "y wanted", "loss"
+    )
+    results = []
+    for precision in ("BFLOAT16", "FLOAT32"):
+        (tmp_path / "solver").write_text(
+            f"net_param {{ {text} }} base_lr: 0.001 lr_policy: 'fixed' precision: {precision}"
+        )
+        solver, random = caffe.get_solver(tmp_path / "solver"), np.random.default_rng(0)
+        params = [blob for pair in solver.net.params.values() for blob in pair]
+        for blob in [solver.net.blobs["x"], *params]:
+            blob.data[...] = random.normal(0, 0.1, blob.shape)
+        solver.step(1)
+        results.append([solver.net.blobs["y"].data, *(blob.diff for blob in params)])
+        assert (params[0].data.view(np.uint32) & 0xFFFF).any()  # The weights keep all their bits.
+    for rounded, exact in zip(*results, strict=True):
+        assert_close(rounded, exact, 2e-2)
+    assert np.abs(results[0][0] - results[1][0]).max() > 1e-4 * np.abs(results[1][0]).max()
+
+
+def test_freeing_blobs_early_changes_no_weight(domains, tmp_path):
+    """`caffe train` frees them; pycaffe does not."""
+    solver = small_nets(domains, tmp_path, "--batch", 24, 20)
+    model = tmp_path / "snapshot_iter_6.caffemodel"
+    caffe.get_solver(solver).solve()
+    kept = weights_in(model)
+    run_caffe("train", "-solver", solver, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert weights_in(model) == kept

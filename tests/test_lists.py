@@ -13,7 +13,10 @@ from c2dan.data_prep.samples import class_key
 def read(folder, text):
     (folder / "list").write_bytes(text.encode() if isinstance(text, str) else text)
     samples = read_list(folder / "list")
-    return [(path, samples.classes[n] if n >= 0 else None) for path, n in zip(samples.paths, samples.labels, strict=True)]
+    return [
+        (path, samples.classes[n] if n >= 0 else None)
+        for path, n in zip(samples.paths, samples.labels, strict=True)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +36,10 @@ def test_forms_of_one_list(tmp_path, text):
 
 
 def test_names_are_classes_and_no_label_is_no_class(tmp_path):
-    assert read(tmp_path, "a.jpg Back Pack\nb.jpg bike") == [("a.jpg", "Back Pack"), ("b.jpg", "bike")]
+    assert read(tmp_path, "a.jpg Back Pack\nb.jpg bike") == [
+        ("a.jpg", "Back Pack"),
+        ("b.jpg", "bike"),
+    ]
     assert read(tmp_path, "7.jpg\n8.jpg -1") == [("7.jpg", None), ("8.jpg", None)]
 
 
@@ -61,9 +67,20 @@ def test_refusals_name_the_line(tmp_path, text, message):
 WORDS = st.from_regex(r"[a-zé猫][a-zé猫0-9 ,;'\"_]{0,8}[b-k]", fullmatch=True)
 
 
-@given(st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=5), st.sampled_from(",;\t"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), st.booleans())
-def test_whatever_a_spreadsheet_writes_reads_back(tmp_path_factory, rows, delimiter, quoting, header):
+@given(
+    st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=5),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.booleans(),
+)
+def test_whatever_a_spreadsheet_writes_reads_back(
+    tmp_path_factory, rows, delimiter, quoting, header
+):
     rows, text = [(f"{path}.jpg", label) for path, label in rows], io.StringIO()
-    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([("file", "class")] * header + rows)
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(
+        [("file", "class")] * header + rows
+    )
     found = read(tmp_path_factory.mktemp("lists"), text.getvalue())
-    assert [(path, class_key(label)) for path, label in found] == [(path, class_key(label)) for path, label in rows]
+    assert [(path, class_key(label)) for path, label in found] == [
+        (path, class_key(label)) for path, label in rows
+    ]

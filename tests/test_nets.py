@@ -15,8 +15,20 @@ from c2dan.prototxt.recipe import METHODS
 from caffe.proto import caffe_pb2
 
 ROOT = Path(__file__).parent.parent
-DAN, DC, RTN = {"mmd_fc6", "mmd_fc7", "mmd_fc8"}, {"domain_loss", "confusion_loss"}, {"mmd_joint", "entropy"}
-TERMS = {"source-only": set(), "dan": DAN, "dan-dc6": DAN | DC, "dan-dc7": DAN | DC, "rtn": RTN, "rtn-dc": RTN | DC, "c2dan": DAN | DC | {"entropy"}}
+DAN, DC, RTN = (
+    {"mmd_fc6", "mmd_fc7", "mmd_fc8"},
+    {"domain_loss", "confusion_loss"},
+    {"mmd_joint", "entropy"},
+)
+TERMS = {
+    "source-only": set(),
+    "dan": DAN,
+    "dan-dc6": DAN | DC,
+    "dan-dc7": DAN | DC,
+    "rtn": RTN,
+    "rtn-dc": RTN | DC,
+    "c2dan": DAN | DC | {"entropy"},
+}
 
 
 def parse(path, kind=caffe_pb2.NetParameter):
@@ -24,20 +36,31 @@ def parse(path, kind=caffe_pb2.NetParameter):
 
 
 def test_committed_prototxts_are_current():
-    committed = {path.relative_to(ROOT): path.read_text() for path in ROOT.glob("prototxt/**/*.prototxt")}
+    committed = {
+        path.relative_to(ROOT): path.read_text() for path in ROOT.glob("prototxt/**/*.prototxt")
+    }
     assert committed == committed_files(), "run `make prototxts`"
     assert len(committed) == 3 * (7 + 12)
 
 
 @pytest.mark.parametrize(
     ("task", "weights"),
-    [("office31/amazon_webcam", (1, 0.1, 0.2)), ("office31/dslr_amazon", (0.1, 0.01, 0.05)), ("office-caltech/webcam_caltech", (0.1, 0.01, 0.05)), ("compcars/web_surveillance", (1, 0.1, 0.1))],
+    [
+        ("office31/amazon_webcam", (1, 0.1, 0.2)),
+        ("office31/dslr_amazon", (0.1, 0.01, 0.05)),
+        ("office-caltech/webcam_caltech", (0.1, 0.01, 0.05)),
+        ("compcars/web_surveillance", (1, 0.1, 0.1)),
+    ],
 )
 def test_committed_nets_have_the_papers_settings(task, weights):
     folder = ROOT / "prototxt" / task / "c2dan"
     layers = {layer.name: layer for layer in parse(folder / "train_val.prototxt").layer}
-    assert [layers[name].loss_weight[0] for name in ("mmd_fc7", "fc_dc", "entropy")] == pytest.approx(weights)
-    rates = [layers[name].param[0].lr_mult for name in ("conv1", "conv3", "conv4", "fc7", "fc8_task")]
+    assert [
+        layers[name].loss_weight[0] for name in ("mmd_fc7", "fc_dc", "entropy")
+    ] == pytest.approx(weights)
+    rates = [
+        layers[name].param[0].lr_mult for name in ("conv1", "conv3", "conv4", "fc7", "fc8_task")
+    ]
     assert rates == [0, 0, 1, 1, 10]
     solver = parse(folder / "solver.prototxt", caffe_pb2.SolverParameter)
     assert (solver.base_lr, solver.momentum, solver.power) == pytest.approx((0.001, 0.9, 0.75))
@@ -46,7 +69,11 @@ def test_committed_nets_have_the_papers_settings(task, weights):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_trains_logs_its_terms_and_deploys(domains, tmp_path, method):
-    log = run_caffe("train", "-solver", small_nets(domains, tmp_path, "--method", method, "--lambda", 0.1, iterations=60))
+    log = run_caffe(
+        "train",
+        "-solver",
+        small_nets(domains, tmp_path, "--method", method, "--lambda", 0.1, iterations=60),
+    )
     assert set(re.findall(r"Train net output #\d+: (\w+)", log)) == TERMS[method] | {"class_loss"}
     assert "Scored 21 of 21 records" in log and last_value(log, "accuracy") > 0.6
     model = tmp_path / "snapshot_iter_60.caffemodel"
@@ -61,7 +88,13 @@ def test_numpy_layers_train_like_the_compiled_ones(domains, tmp_path):
     start.net.save(tmp_path / "start.caffemodel")
     trained = []
     for name, options in {"compiled": [], "numpy": ["--numpy-layers"]}.items():
-        run_caffe("train", "-solver", small_nets(domains, tmp_path / name, *options), "-weights", tmp_path / "start.caffemodel")
+        run_caffe(
+            "train",
+            "-solver",
+            small_nets(domains, tmp_path / name, *options),
+            "-weights",
+            tmp_path / "start.caffemodel",
+        )
         trained.append(weights_in(tmp_path / name / "snapshot_iter_6.caffemodel"))
     assert (tmp_path / "numpy/train_val.prototxt").read_text().count('type: "Python"') == 5
     for name, before in weights_in(tmp_path / "start.caffemodel").items():
@@ -71,16 +104,31 @@ def test_numpy_layers_train_like_the_compiled_ones(domains, tmp_path):
 def test_target_labels_do_not_reach_training(domains, tmp_path):
     paths = sorted((domains / "target_images").glob("*/*"))
     labels = np.random.default_rng(0).permutation([path.parent.name for path in paths])
-    (tmp_path / "list.csv").write_text("".join(f"{p},{n}\n" for p, n in zip(paths, labels, strict=True)))
+    (tmp_path / "list.csv").write_text(
+        "".join(f"{p},{n}\n" for p, n in zip(paths, labels, strict=True))
+    )
     c2dan("prepare", tmp_path / "list.csv", "--out", tmp_path / "permuted", "--size", 8)
-    c2dan("prepare", domains / "target_images", "--out", tmp_path / "bare", "--size", 8, "--unlabelled")
+    c2dan(
+        "prepare",
+        domains / "target_images",
+        "--out",
+        tmp_path / "bare",
+        "--size",
+        8,
+        "--unlabelled",
+    )
     weights, logs = [], []
     for number, target in enumerate([domains / "target", tmp_path / "permuted", tmp_path / "bare"]):
-        solver = small_nets(domains, tmp_path / str(number), "--lambda", 0.1, target=target, iterations=400)  # A test at 200.
+        solver = small_nets(
+            domains, tmp_path / str(number), "--lambda", 0.1, target=target, iterations=400
+        )  # A test at 200.
         logs.append(run_caffe("train", "-solver", solver))
         weights.append(weights_in(solver.with_name("snapshot_iter_400.caffemodel")))
     assert weights[0] == weights[1] == weights[2]
-    assert last_value(logs[0], "accuracy") > last_value(logs[1], "accuracy") and "accuracy =" not in logs[2]
+    assert (
+        last_value(logs[0], "accuracy") > last_value(logs[1], "accuracy")
+        and "accuracy =" not in logs[2]
+    )
 
 
 def test_odd_paths_stay_text(domains, tmp_path):
@@ -90,7 +138,17 @@ def test_odd_paths_stay_text(domains, tmp_path):
 
 def test_refusals(domains, tmp_path, capsys):
     def message(*options, source=domains / "source"):
-        return refusal(capsys, "nets", "--source", source, "--target", domains / "target", "--out", tmp_path / "out", *options)
+        return refusal(
+            capsys,
+            "nets",
+            "--source",
+            source,
+            "--target",
+            domains / "target",
+            "--out",
+            tmp_path / "out",
+            *options,
+        )
 
     assert "no LMDB" in message(source=tmp_path / "absent")
     assert "3 x 8 x 8" in message("--weights", "none")
@@ -102,5 +160,7 @@ def test_refusals(domains, tmp_path, capsys):
 
 def test_the_demo_gains_eight_points(capsys):
     c2dan("demo")
-    means = dict(re.findall(r"^(source-only|dan|c2dan) .* (\S+)$", capsys.readouterr().out, re.MULTILINE))
+    means = dict(
+        re.findall(r"^(source-only|dan|c2dan) .* (\S+)$", capsys.readouterr().out, re.MULTILINE)
+    )
     assert float(means["c2dan"]) >= float(means["source-only"]) + 8 and "dan" in means

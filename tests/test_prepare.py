@@ -53,7 +53,9 @@ def test_clutter_and_an_images_level_change_nothing(images, tmp_path):
         (messy / junk).parent.mkdir(parents=True, exist_ok=True)
         (messy / junk).write_text("junk")
     (messy / "bike/1.png").rename(messy / "bike/X.PNG")
-    assert contents(prepared(messy.parent, tmp_path / "a")) == contents(prepared(images, tmp_path / "b"))
+    assert contents(prepared(messy.parent, tmp_path / "a")) == contents(
+        prepared(images, tmp_path / "b")
+    )
 
 
 def test_a_list_gives_the_same_records_as_the_folders(images, tmp_path):
@@ -69,14 +71,18 @@ def test_copies_of_one_image_are_all_kept(images, tmp_path):
 
 
 def test_class_keys():
-    assert len({class_key(name) for name in ("Back Pack", "back_pack", "backpack", "BACK-PACK ")}) == 1
+    assert (
+        len({class_key(name) for name in ("Back Pack", "back_pack", "backpack", "BACK-PACK ")}) == 1
+    )
     different = ["B", "B-", "B+", "1-10", "11-0", "110", "-1", "1", "C++", "C#", "猫", "犬"]
     assert len(set(map(class_key, different))) == len(different)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])
 def test_every_bad_image_is_named_and_nothing_is_written(images, tmp_path, capsys, suffix):
-    whole = cv2.imencode(suffix, np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8))[1].tobytes()
+    whole = cv2.imencode(suffix, np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8))[
+        1
+    ].tobytes()
     (images / f"bike/cut{suffix}").write_bytes(whole[: len(whole) * 2 // 3])
     (images / "bike/empty.jpg").touch()
     message = refusal(capsys, "prepare", images, "--out", tmp_path / "db")
@@ -89,10 +95,14 @@ def test_ambiguous_folders_and_existing_outputs_are_refused(images, tmp_path, ca
     before = contents(prepared(images, tmp_path / "db"))
     assert "exists already" in refusal(capsys, "prepare", images, "--out", tmp_path / "db")
     assert contents(tmp_path / "db") == before
-    assert "no folder or list" in refusal(capsys, "prepare", tmp_path / "no.txt", "--out", tmp_path / "x")
+    assert "no folder or list" in refusal(
+        capsys, "prepare", tmp_path / "no.txt", "--out", tmp_path / "x"
+    )
     for split in ("train", "test"):
         shutil.copytree(images, tmp_path / "splits" / split)
-    assert "several sets" in refusal(capsys, "prepare", tmp_path / "splits", "--out", tmp_path / "x")
+    assert "several sets" in refusal(
+        capsys, "prepare", tmp_path / "splits", "--out", tmp_path / "x"
+    )
     shutil.copy(images / "bike/0.png", images / "stray.png")
     assert "stray.png" in refusal(capsys, "prepare", images, "--out", tmp_path / "x")
 
@@ -100,7 +110,19 @@ def test_ambiguous_folders_and_existing_outputs_are_refused(images, tmp_path, ca
 def test_a_killed_conversion_leaves_no_database_and_can_be_run_again(tmp_path):
     images = write_classes(tmp_path / "pictures", ["a", "b"], 100)
     script = "from c2dan.tools.cli import main; main()"
-    process = subprocess.Popen([sys.executable, "-c", script, "prepare", images, "--out", tmp_path / "db", "--size", "1024"])
+    process = subprocess.Popen(
+        [
+            sys.executable,
+            "-c",
+            script,
+            "prepare",
+            images,
+            "--out",
+            tmp_path / "db",
+            "--size",
+            "1024",
+        ]
+    )
     while process.poll() is None and not list(tmp_path.glob(".db.partial/**/data.mdb")):
         time.sleep(0.001)
     process.kill()
@@ -119,7 +141,9 @@ def test_grey_sixteen_bits_and_alpha_look_as_in_a_viewer():
     assert (decode(encoded(grey.astype(np.uint16) * 257)) == grey[..., None]).all()
     black_with_alpha = np.dstack([0 * grey] * 3 + [grey])
     assert (decode(encoded(black_with_alpha)) == 255 - grey[..., None]).all()
-    assert (decode(encoded(black_with_alpha.astype(np.uint16) * 257)) == 255 - grey[..., None]).all()
+    assert (
+        decode(encoded(black_with_alpha.astype(np.uint16) * 257)) == 255 - grey[..., None]
+    ).all()
 
 
 def test_exif_rotation_is_applied():

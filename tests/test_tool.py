@@ -7,7 +7,18 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import caffe_command, edit, forward, last_value, layer, make_net, run_caffe, small_nets, weights_in, write_lmdb
+from helpers import (
+    caffe_command,
+    edit,
+    forward,
+    last_value,
+    layer,
+    make_net,
+    run_caffe,
+    small_nets,
+    weights_in,
+    write_lmdb,
+)
 
 import caffe
 
@@ -23,7 +34,9 @@ def solver(domains, tmp_path):
 def scoring(tmp_path):
     """A net that always says class 0, on 23 records of which the first 10 are."""
     source = write_lmdb(tmp_path / "db", np.ones((23, 1, 1, 1), np.uint8), [0] * 10 + [1] * 13)
-    text = layer("Data", "", "x y", f'data_param {{ source: "{source}" batch_size: 5 shuffle: false }}')
+    text = layer(
+        "Data", "", "x y", f'data_param {{ source: "{source}" batch_size: 5 shuffle: false }}'
+    )
     text += layer("InnerProduct", "x", "scores", "inner_product_param { num_output: 2 }", "fc")
     text += layer("Accuracy", "scores y", "accuracy per_class")
     (tmp_path / "net").write_text("\ufeff" + text)
@@ -33,20 +46,29 @@ def scoring(tmp_path):
     return ["-model", tmp_path / "net", "-weights", tmp_path / "weights"]
 
 
-@pytest.mark.parametrize(("options", "scored"), [([], 23), (["-iterations", 50], 23), (["-iterations", 3], 15)])
+@pytest.mark.parametrize(
+    ("options", "scored"), [([], 23), (["-iterations", 50], 23), (["-iterations", 3], 15)]
+)
 def test_no_record_is_scored_twice(scoring, options, scored):
     log = run_caffe("test", *scoring, *options)
     assert f"Scored {scored} of 23" in log
     assert last_value(log, "accuracy") == pytest.approx(10 / scored, abs=1e-6)
-    assert [line.split("] ")[1] for line in log.splitlines()[-2:]] == ["per_class = 1", "per_class = 0"]
+    assert [line.split("] ")[1] for line in log.splitlines()[-2:]] == [
+        "per_class = 1",
+        "per_class = 0",
+    ]
 
 
 def test_each_test_starts_at_the_first_record(scoring, tmp_path):
-    (tmp_path / "solver").write_text(f'net: "{scoring[1]}" weights: "{scoring[3]}" test_iter: 2 test_interval: 1 max_iter: 3 lr_policy: "fixed"')
+    (tmp_path / "solver").write_text(
+        f'net: "{scoring[1]}" weights: "{scoring[3]}" test_iter: 2 test_interval: 1 max_iter: 3 lr_policy: "fixed"'
+    )
     assert run_caffe("train", "-solver", tmp_path / "solver").count("accuracy = 1\n") == 4
 
 
-@pytest.mark.parametrize("kind", ["SoftmaxWithLoss", "Accuracy", "HingeLoss", "MultinomialLogisticLoss"])
+@pytest.mark.parametrize(
+    "kind", ["SoftmaxWithLoss", "Accuracy", "HingeLoss", "MultinomialLogisticLoss"]
+)
 @pytest.mark.parametrize("label", [-1, 3, 1.5])
 def test_labels_outside_the_classes_are_refused(device, kind, label):
     net = make_net(layer(kind, "x y", "out"), x=np.ones((2, 3)), y=[0, label])
@@ -55,7 +77,11 @@ def test_labels_outside_the_classes_are_refused(device, kind, label):
 
 
 def test_an_ignored_label_is_not_refused(device):
-    net = make_net(layer("SoftmaxWithLoss", "x y", "out", "loss_param { ignore_label: -1 }"), x=np.ones((2, 3)), y=[0, -1])
+    net = make_net(
+        layer("SoftmaxWithLoss", "x y", "out", "loss_param { ignore_label: -1 }"),
+        x=np.ones((2, 3)),
+        y=[0, -1],
+    )
     assert forward(net) == pytest.approx(np.log(3))
 
 
@@ -69,7 +95,9 @@ def test_divergence_stops_training_and_saves_nothing_bad(solver):
     edit(solver, "gamma: 0.001", "gamma: 1e30")
     message = run_caffe("train", "-solver", solver, status=1)
     assert "Layer '" in message and "iteration 7" in message
-    assert [path.name for path in solver.parent.glob("*.caffemodel")] == ["snapshot_iter_5.caffemodel"]
+    assert [path.name for path in solver.parent.glob("*.caffemodel")] == [
+        "snapshot_iter_5.caffemodel"
+    ]
 
 
 def test_weights_that_would_leave_the_net_random_are_refused(solver, scoring):
@@ -79,10 +107,16 @@ def test_weights_that_would_leave_the_net_random_are_refused(solver, scoring):
     model, net = solver.with_name("all.caffemodel"), solver.with_name("train_val.prototxt")
     caffe.get_solver(solver).net.save(model)
     edit(net, 'name: "conv1"', 'name: "renamed"')
-    assert "Layers that start new: renamed\n" in run_caffe("train", "-solver", solver, "-weights", model)
-    assert "'renamed' gets no weights" in run_caffe("test", "-model", net, "-weights", model, status=1)
+    assert "Layers that start new: renamed\n" in run_caffe(
+        "train", "-solver", solver, "-weights", model
+    )
+    assert "'renamed' gets no weights" in run_caffe(
+        "test", "-model", net, "-weights", model, status=1
+    )
     edit(net, "lr_mult: 1.0", "lr_mult: 0")
-    assert "'renamed' gets no weights" in run_caffe("train", "-solver", solver, "-weights", model, status=1)
+    assert "'renamed' gets no weights" in run_caffe(
+        "train", "-solver", solver, "-weights", model, status=1
+    )
 
 
 def test_gpus_that_are_not_there_are_refused(solver):
@@ -106,7 +140,9 @@ def test_time(solver):
 @pytest.mark.skipif(caffe.gpu_count() > 0, reason="resuming is exact on the CPU")
 @pytest.mark.parametrize("variant", ["compiled", "numpy", "hdf5", "unseeded", "iter_size"])
 def test_resuming_is_exact(domains, tmp_path, variant):
-    solver = small_nets(domains, tmp_path / "run", *["--numpy-layers"] * (variant == "numpy"), iterations=12)
+    solver = small_nets(
+        domains, tmp_path / "run", *["--numpy-layers"] * (variant == "numpy"), iterations=12
+    )
     net, suffix = solver.with_name("train_val.prototxt"), ".h5" * (variant == "hdf5")
     extra = {"hdf5": "snapshot_format: HDF5", "iter_size": "iter_size: 2"}.get(variant, "")
     edit(solver, "snapshot: 5000", f"snapshot: 5 {extra}")
@@ -131,14 +167,18 @@ def test_resuming_is_exact(domains, tmp_path, variant):
     moved.mkdir()
     for path in solver.parent.glob("snapshot_iter_5.*"):
         shutil.move(path, moved)
-    run_caffe("train", "-solver", solver, "-snapshot", moved / f"snapshot_iter_5.solverstate{suffix}")
+    run_caffe(
+        "train", "-solver", solver, "-snapshot", moved / f"snapshot_iter_5.solverstate{suffix}"
+    )
     assert final_weights() == uninterrupted
 
 
 def test_wrong_snapshots_are_named(solver):
     run_caffe("train", "-solver", solver)
     state = solver.with_name("snapshot_iter_5.solverstate")
-    assert "weights only" in run_caffe("train", "-solver", solver, "-snapshot", state.with_suffix(".caffemodel"), status=1)
+    assert "weights only" in run_caffe(
+        "train", "-solver", solver, "-snapshot", state.with_suffix(".caffemodel"), status=1
+    )
     state.write_bytes(state.read_bytes()[:1000])
     assert "cut short" in run_caffe("train", "-solver", solver, "-snapshot", state, status=1)
 
@@ -146,7 +186,13 @@ def test_wrong_snapshots_are_named(solver):
 def test_a_failed_write_is_an_error_and_earlier_snapshots_stay(solver):
     run_caffe("train", "-solver", solver)
     before = {path: path.read_bytes() for path in solver.parent.iterdir()}
-    message = run_caffe("train", "-solver", solver, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)))
+    message = run_caffe(
+        "train",
+        "-solver",
+        solver,
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)),
+    )
     assert "Could not write" in message
     assert {path: path.read_bytes() for path in solver.parent.iterdir()} == before
 
@@ -164,7 +210,9 @@ def test_the_snapshot_folder_is_made_or_refused_before_training(solver):
 def test_a_signal_snapshots_and_says_so(solver, number):
     edit(solver, "max_iter: 12", "max_iter: 99999999")
     edit(solver, "snapshot: 5", "snapshot_after_train: false")
-    with subprocess.Popen(caffe_command("train", "-solver", solver), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        caffe_command("train", "-solver", solver), stderr=subprocess.PIPE, text=True
+    ) as process:
         next(line for line in process.stderr if "Iteration 2 " in line)
         process.send_signal(number)
         log = process.stderr.read()

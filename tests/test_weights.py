@@ -23,7 +23,11 @@ SHAPES = {"conv1": (64, 3, 11, 11), "conv2": (192, 64, 5, 5), "conv3": (384, 192
 
 def alexnet_arrays():
     random = np.random.default_rng(0)
-    return {f"{name}_{kind}": random.normal(size=shape if kind == "w" else shape[0]) for name, shape in SHAPES.items() for kind in "wb"}
+    return {
+        f"{name}_{kind}": random.normal(size=shape if kind == "w" else shape[0])
+        for name, shape in SHAPES.items()
+        for kind in "wb"
+    }
 
 
 @pytest.fixture
@@ -38,16 +42,25 @@ def server(tmp_path):
 
 
 def test_caffenet_is_downloaded_checked_and_gets_its_mean(server, tmp_path, monkeypatch, capsys):
-    served, out = write_caffenet_stand_in(tmp_path / "served"), tmp_path / "models/caffenet.caffemodel"
-    monkeypatch.setitem(weights.DOWNLOADS, "caffenet", Download(f"{server}/{served.name}", "sha1", "0"))
+    served, out = (
+        write_caffenet_stand_in(tmp_path / "served"),
+        tmp_path / "models/caffenet.caffemodel",
+    )
+    monkeypatch.setitem(
+        weights.DOWNLOADS, "caffenet", Download(f"{server}/{served.name}", "sha1", "0")
+    )
     assert "sha1" in refusal(capsys, "weights", "caffenet", "--out", out)
     assert not list(out.parent.iterdir())
     digest = hashlib.sha1(served.read_bytes()).hexdigest()
-    monkeypatch.setitem(weights.DOWNLOADS, "caffenet", Download(f"{server}/{served.name}", "sha1", digest))
+    monkeypatch.setitem(
+        weights.DOWNLOADS, "caffenet", Download(f"{server}/{served.name}", "sha1", digest)
+    )
     c2dan("weights", "caffenet", "--out", out)
     assert weights.layers_in(out) == ["conv1", "conv2", "conv3", "conv4", "conv5", "fc6", "fc7"]
     mean = caffe_pb2.BlobProto.FromString(out.with_name("imagenet_mean.binaryproto").read_bytes())
-    assert caffe.io.blobproto_to_array(mean).mean(axis=(0, 2, 3)) == pytest.approx([104, 117, 123], abs=0.5)
+    assert caffe.io.blobproto_to_array(mean).mean(axis=(0, 2, 3)) == pytest.approx(
+        [104, 117, 123], abs=0.5
+    )
 
 
 def test_converted_alexnet_sees_what_torchvision_sees(tmp_path):
@@ -58,19 +71,32 @@ def test_converted_alexnet_sees_what_torchvision_sees(tmp_path):
     net.copy_from(tmp_path / "out.caffemodel")
     rgb = np.random.default_rng(1).uniform(0, 255, (224, 224, 3))
     ours = (rgb[..., ::-1] - TORCH_INPUT["mean_value"]) * TORCH_INPUT["scale"]
-    theirs = np.pad((rgb / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225], [(2, 2), (2, 2), (0, 0)])
+    theirs = np.pad(
+        (rgb / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225], [(2, 2), (2, 2), (0, 0)]
+    )
     patches = sliding_window_view(theirs, (11, 11), (0, 1))[::4, ::4]
-    expected = np.einsum("yxcij,kcij->kyx", patches, arrays["conv1_w"]) + arrays["conv1_b"][:, None, None]
+    expected = (
+        np.einsum("yxcij,kcij->kyx", patches, arrays["conv1_w"]) + arrays["conv1_b"][:, None, None]
+    )
     assert_close(net.forward(data=ours.transpose(2, 0, 1)[None])["conv1"][0], expected, 1e-4)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"conv2_w": None}, "no weights for alexnet's conv2"), ({"conv3_b": np.zeros(5)}, "(384, 192, 3, 3), (5,)"), ({"conv1_b": np.full(64, np.nan)}, "NaN")],
+    [
+        ({"conv2_w": None}, "no weights for alexnet's conv2"),
+        ({"conv3_b": np.zeros(5)}, "(384, 192, 3, 3), (5,)"),
+        ({"conv1_b": np.full(64, np.nan)}, "NaN"),
+    ],
 )
 def test_weights_that_do_not_fit_are_refused(tmp_path, capsys, change, message):
-    np.savez(tmp_path / "in.npz", **{k: v for k, v in (alexnet_arrays() | change).items() if v is not None})
-    assert message in refusal(capsys, "weights", "alexnet", "--from", tmp_path / "in.npz", "--out", tmp_path / "out")
+    np.savez(
+        tmp_path / "in.npz",
+        **{k: v for k, v in (alexnet_arrays() | change).items() if v is not None},
+    )
+    assert message in refusal(
+        capsys, "weights", "alexnet", "--from", tmp_path / "in.npz", "--out", tmp_path / "out"
+    )
     assert not (tmp_path / "out").exists()
 
 
@@ -78,7 +104,10 @@ def test_weights_that_do_not_fit_are_refused(tmp_path, capsys, change, message):
 def test_both_formats_of_torch_save(name):
     """The files hold {"a": Parameter(x), "b": x.t()[1:]} with x = arange(6.).reshape(2, 3)."""
     arrays = read_arrays(Path(__file__).with_name("torch_formats") / name)
-    assert arrays["a"].tolist() == [[0, 1, 2], [3, 4, 5]] and arrays["b"].tolist() == [[1, 4], [2, 5]]
+    assert arrays["a"].tolist() == [[0, 1, 2], [3, 4, 5]] and arrays["b"].tolist() == [
+        [1, 4],
+        [2, 5],
+    ]
 
 
 def test_a_pickle_is_not_executed(tmp_path, capsys):
@@ -87,5 +116,7 @@ def test_a_pickle_is_not_executed(tmp_path, capsys):
             return open, (str(tmp_path / "made"), "w")
 
     (tmp_path / "in.pth").write_bytes(pickle.dumps(MakesAFile()))
-    assert "not only tensors" in refusal(capsys, "weights", "alexnet", "--from", tmp_path / "in.pth", "--out", tmp_path / "out")
+    assert "not only tensors" in refusal(
+        capsys, "weights", "alexnet", "--from", tmp_path / "in.pth", "--out", tmp_path / "out"
+    )
     assert not (tmp_path / "made").exists()

@@ -39,7 +39,11 @@ def add_training_options(parser: argparse.ArgumentParser, backbone: str) -> None
         metavar="FILE",
         help="a pretrained .caffemodel, or 'none' for random weights (default: models/BACKBONE.caffemodel)",
     )
-    add("--freeze", metavar="STAGE", help="the last frozen stage, or 'none' (default: conv3; for resnet50, layer4)")
+    add(
+        "--freeze",
+        metavar="STAGE",
+        help="the last frozen stage, or 'none' (default: conv3; for resnet50, layer4)",
+    )
     add(
         "--conventions",
         choices=CONVENTIONS,

@@ -105,6 +105,7 @@ def read_arrays(path: Path) -> Arrays:
         AttributeError,
         EOFError,
         pickle.PickleError,
-        zipfile.BadZipFile, safetensors.SafetensorError,
+        zipfile.BadZipFile,
+        safetensors.SafetensorError,
     ) as error:
         raise InputError(f"Cannot read weights from {path}: {error}") from None

@@ -70,7 +70,9 @@ def backbone_net(name: str, last: str) -> Any:
     """The backbone up to and including the stage or layer `last`."""
     backbone, net = BACKBONES[name], Builder()
     assert backbone.crop
-    images = net.add("data", caffe.layers.Input(shape={"dim": [1, 3, backbone.crop, backbone.crop]}))
+    images = net.add(
+        "data", caffe.layers.Input(shape={"dim": [1, 3, backbone.crop, backbone.crop]})
+    )
     backbone.head(net, backbone.trunk(net, images, backbone.crop))
     proto = net.spec.to_proto()
     while stage_of(proto.layer[-1].name) != last:
@@ -137,7 +139,9 @@ def convert(backbone: str, source: Path) -> Any:
             if shapes != wanted:
                 raise InputError(f"{source}: {name} has the shapes {shapes}, not {wanted}.")
             for blob, values in zip(blobs, layers[name], strict=True):
-                blob.data[...] = for_caffe_input(values) if name == "conv1" and values.ndim == 4 else values
+                blob.data[...] = (
+                    for_caffe_input(values) if name == "conv1" and values.ndim == 4 else values
+                )
     for name, blobs in net.params.items():
         if not all(np.isfinite(blob.data).all() for blob in blobs):
             raise InputError(f"{source}: {name} holds NaN or infinity.")

@@ -1,11 +1,11 @@
 #include "engine/core/memory.hpp"
 
-#include <malloc.h>
 #include <sys/mman.h>
 
 #include <atomic>
 
 #include "caffe/syncedmem.hpp"
+#include "engine/core/arena.hpp"
 
 namespace caffe {
 
@@ -17,14 +17,14 @@ void* AllocateHost(size_t size) {
   return host;
 }
 
-void KeepFreedMemory() {
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, -1);
+void FreeHost(void* host) {
+  if (!Arena::Get().GiveBack(host)) free(host);
 }
 
 void* SyncedMemory::host_buffer() {
   if (!cpu_ptr_ || !own_cpu_data_) {  // Borrowed storage is its owner's: leave it as it is.
-    CaffeMallocHost(&cpu_ptr_, size_, &cpu_malloc_use_cuda_);
+    cpu_ptr_ = short_lived_ ? Arena::Get().Take(size_) : nullptr;
+    if (!cpu_ptr_) CaffeMallocHost(&cpu_ptr_, size_, &cpu_malloc_use_cuda_);
     own_cpu_data_ = true;
   }
   head_ = HEAD_AT_CPU;
@@ -39,7 +39,11 @@ void SyncedMemory::Defer(const shared_ptr<Deferred>& contents) {
 }
 
 void SyncedMemory::Release() {
-  if (!cpu_ptr_ || !own_cpu_data_ || gpu_ptr_ || views_) return;
+  constexpr size_t kWorthReusing = 4096;
+  if (size_ < kWorthReusing || !cpu_ptr_ || !own_cpu_data_ || cpu_malloc_use_cuda_ || gpu_ptr_ ||
+      views_)
+    return;
+  short_lived_ = true;
   CaffeFreeHost(cpu_ptr_, cpu_malloc_use_cuda_);
   cpu_ptr_ = nullptr;
   deferred_.reset();

@@ -2,7 +2,7 @@
 //
 //   host_buffer()  The host storage, to overwrite: nothing is settled, copied or cleared.
 //   Defer(d)       The contents are `d` until someone asks for them in Caffe's usual way.
-//   Release()      Frees the host storage and forgets the contents.
+//   Release()      Frees the host storage and forgets the contents. The next is from the Arena.
 //   version()      A number that changes whenever the contents may have.
 //   add_views(n)   Counts NumPy arrays over the storage, which can write at any time.
 #pragma once
@@ -19,10 +19,8 @@ class Deferred {
   virtual void Settle(void* host) const = 0;
 };
 
-// Aligned for vector loads, and on huge pages when large. Freed by free().
+// Aligned for vector loads, and on huge pages when large.
 void* AllocateHost(size_t size);
-
-// Makes the allocator keep freed memory, so that released blobs are reused without page faults.
-void KeepFreedMemory();
+void FreeHost(void* host);
 
 }  // namespace caffe

@@ -25,7 +25,7 @@ class Buffer {
   T* get() const { return values_.get(); }
 
  private:
-  std::unique_ptr<T, decltype(&free)> values_{nullptr, free};
+  std::unique_ptr<T, decltype(&FreeHost)> values_{nullptr, FreeHost};
   size_t capacity_ = 0;
 };
 

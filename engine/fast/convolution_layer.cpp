@@ -1,6 +1,7 @@
 #include "engine/fast/convolution_layer.hpp"
 
 #include "engine/fast/arrays.hpp"
+#include "engine/fast/bfloat16.hpp"
 #include "engine/fast/buffer.hpp"
 
 namespace caffe::fast {
@@ -11,12 +12,13 @@ void Convolution::ChooseMethods() {
             stride_.cpu_data()[i], pad_.cpu_data()[i], dilation_.cpu_data()[i]};
   };
   const ConvolutionShape shape{num_, channels_, num_output_, group_, axis(0), axis(1)};
-  if (shape == shape_) return;
+  if (shape == shape_ && bfloat16::Wanted() == bfloat16_) return;
   for (const auto& a : {shape.y, shape.x}) {
     REQUIRE(a.in + 2 * a.pad > (a.kernel - 1) * a.dilation)
         << "the kernel is larger than the padded input.";
   }
   shape_ = shape;
+  bfloat16_ = bfloat16::Wanted();
   direct_.emplace(shape);
   winograd_ = Winograd::Create(shape, phase_ == TRAIN && param_propagate_down(0));
   winograd_backward_ = Winograd::CreateBackward(shape);
@@ -86,7 +88,7 @@ void Convolution::Backward_cpu(Blobs top, Flags propagate_down, Blobs bottom) {
     if (!propagate_down[i]) continue;
     float* dx = Diff(bottom[i]).Overwrite();
     if (winograd_backward_) {
-      winograd_backward_->SetFlippedWeights(blobs_[0]->cpu_data());
+      winograd_backward_->SetWeights(blobs_[0]->cpu_data(), true);
       winograd_backward_->Forward(dy(), nullptr, false, dx);
     } else {
       direct_->BackwardData(blobs_[0]->cpu_data(), dy(), dx);

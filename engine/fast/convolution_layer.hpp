@@ -27,6 +27,7 @@ class Convolution : public ConvolutionLayer<float>, public FastLayer, public Fus
   const float* ReadInput(const Blob<float>* bottom) const;
 
   ConvolutionShape shape_{};
+  bool bfloat16_ = false;
   std::optional<DirectConvolution> direct_;
   std::unique_ptr<Winograd> winograd_, winograd_backward_;
   vector<uint64_t> prepared_from_;

@@ -1,6 +1,6 @@
 #include "engine/fast/direct_convolution.hpp"
 
-#include "engine/fast/onednn.hpp"
+#include "engine/fast/bfloat16.hpp"
 
 namespace caffe::fast {
 namespace {
@@ -11,20 +11,23 @@ constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
 }  // namespace
 
+using bfloat16::Operand;
 using namespace onednn;
 
 DirectConvolution::DirectConvolution(const ConvolutionShape& shape)
-    : input_({shape.images, shape.channels, shape.y.in, shape.x.in}, kFloat, Tag::nhwc),
-      output_({shape.images, shape.outputs, shape.y.out, shape.x.out}, kFloat, Tag::nhwc),
-      bias_({shape.outputs}, kFloat, Tag::x),
+    : bias_({shape.outputs}, kFloat, Tag::x),
       strides_{shape.y.stride, shape.x.stride},
       gaps_{shape.y.dilation - 1, shape.x.dilation - 1},
       padding_{shape.y.pad, shape.x.pad} {
+  const auto array = [](const dnnl::memory::dims& sizes, Tag stored, Tag operand) -> Array {
+    return {{sizes, kFloat, stored}, {sizes, bfloat16::OperandType(), operand}};
+  };
+  input_ = array({shape.images, shape.channels, shape.y.in, shape.x.in}, Tag::nhwc, Tag::nhwc);
+  output_ = array({shape.images, shape.outputs, shape.y.out, shape.x.out}, Tag::nhwc, Tag::nhwc);
   dnnl::memory::dims sizes{shape.outputs / shape.groups, shape.channels / shape.groups,
                            shape.y.kernel, shape.x.kernel};
   if (shape.groups > 1) sizes.insert(sizes.begin(), shape.groups);
-  caffe_weights_ = {sizes, kFloat, shape.groups > 1 ? Tag::goihw : Tag::oihw};
-  any_weights_ = {sizes, kFloat, Tag::any};
+  weights_ = array(sizes, shape.groups > 1 ? Tag::goihw : Tag::oihw, Tag::any);
 }
 
 dnnl::convolution_forward::primitive_desc DirectConvolution::DescribeForward(bool relu) const {
@@ -32,12 +35,18 @@ dnnl::convolution_forward::primitive_desc DirectConvolution::DescribeForward(boo
   if (relu) epilogue.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(epilogue);
-  return {Engine(),     dnnl::prop_kind::forward_inference,
-          kDirect,      input_,
-          any_weights_, bias_,
-          output_,      strides_,
-          gaps_,        padding_,
-          padding_,     attributes};
+  return {Engine(),
+          dnnl::prop_kind::forward_inference,
+          kDirect,
+          input_.operand,
+          weights_.operand,
+          bias_,
+          output_.stored,
+          strides_,
+          gaps_,
+          padding_,
+          padding_,
+          attributes};
 }
 
 void DirectConvolution::SetWeights(const float* weights, bool relu) {
@@ -47,36 +56,38 @@ void DirectConvolution::SetWeights(const float* weights, bool relu) {
     packed_weights_ = {description.weights_desc(), Engine()};
     relu_ = relu;
   }
-  Convert(Wrap(caffe_weights_, weights), packed_weights_);
+  const dnnl::memory given = Wrap(weights_.stored, weights);
+  Convert(bfloat16::Wanted() ? Operand(packed_weights_.get_desc(), given) : given, packed_weights_);
 }
 
 void DirectConvolution::Forward(const float* x, const float* bias, float* y) {
-  Run(forward_, {{DNNL_ARG_SRC, Wrap(input_, x)},
-                 {DNNL_ARG_WEIGHTS, packed_weights_},
-                 {DNNL_ARG_BIAS, Wrap(bias_, bias)},
-                 {DNNL_ARG_DST, Wrap(output_, y)}});
+  Execute(forward_, {{DNNL_ARG_SRC, Operand(input_.operand, Wrap(input_.stored, x))},
+                     {DNNL_ARG_WEIGHTS, packed_weights_},
+                     {DNNL_ARG_BIAS, Wrap(bias_, bias)},
+                     {DNNL_ARG_DST, Wrap(output_.stored, y)}});
 }
 
 // oneDNN caches primitives, so creating the backward ones at each call costs only a look-up.
 void DirectConvolution::BackwardData(const float* weights, const float* dy, float* dx) {
   const dnnl::convolution_backward_data::primitive_desc description(
-      Engine(), kDirect, input_, any_weights_, output_, strides_, gaps_, padding_, padding_,
-      DescribeForward(false));
-  Run(dnnl::convolution_backward_data(description),
-      {{DNNL_ARG_DIFF_DST, Wrap(output_, dy)},
-       {DNNL_ARG_WEIGHTS, As(description.weights_desc(), Wrap(caffe_weights_, weights))},
-       {DNNL_ARG_DIFF_SRC, Wrap(input_, dx)}});
+      Engine(), kDirect, input_.stored, weights_.operand, output_.operand, strides_, gaps_,
+      padding_, padding_, DescribeForward(false));
+  Execute(dnnl::convolution_backward_data(description),
+          {{DNNL_ARG_DIFF_DST, Operand(output_.operand, Wrap(output_.stored, dy))},
+           {DNNL_ARG_WEIGHTS, Operand(description.weights_desc(), Wrap(weights_.stored, weights))},
+           {DNNL_ARG_DIFF_SRC, Wrap(input_.stored, dx)}});
 }
 
 void DirectConvolution::AddWeightGradient(const float* x, const float* dy, float* dw) {
   const dnnl::convolution_backward_weights::primitive_desc description(
-      Engine(), kDirect, input_, any_weights_, output_, strides_, gaps_, padding_, padding_,
-      DescribeForward(false));
+      Engine(), kDirect, input_.operand, {weights_.stored.get_dims(), kFloat, Tag::any},
+      output_.operand, strides_, gaps_, padding_, padding_, DescribeForward(false));
   const dnnl::memory gradient(description.diff_weights_desc(), Engine());
-  Run(dnnl::convolution_backward_weights(description), {{DNNL_ARG_SRC, Wrap(input_, x)},
-                                                        {DNNL_ARG_DIFF_DST, Wrap(output_, dy)},
-                                                        {DNNL_ARG_DIFF_WEIGHTS, gradient}});
-  Convert(gradient, Wrap(caffe_weights_, dw), true);
+  Execute(dnnl::convolution_backward_weights(description),
+          {{DNNL_ARG_SRC, Operand(input_.operand, Wrap(input_.stored, x))},
+           {DNNL_ARG_DIFF_DST, Operand(output_.operand, Wrap(output_.stored, dy))},
+           {DNNL_ARG_DIFF_WEIGHTS, gradient}});
+  Convert(gradient, Wrap(weights_.stored, dw), true);
 }
 
 }  // namespace caffe::fast

@@ -1,8 +1,8 @@
 // Any two-dimensional convolution, through oneDNN. Images are channels-last; weights are Caffe's.
+// An object serves the precision in force when it was made.
 #pragma once
 
 #include <dnnl.hpp>
-#include <map>
 
 #include "engine/fast/convolution_shape.hpp"
 
@@ -19,9 +19,14 @@ class DirectConvolution {
   void AddWeightGradient(const float* x, const float* dy, float* dw);
 
  private:
+  // An array as Caffe holds it, and as primitives take it for an operand.
+  struct Array {
+    dnnl::memory::desc stored, operand;
+  };
   dnnl::convolution_forward::primitive_desc DescribeForward(bool relu) const;
 
-  dnnl::memory::desc input_, output_, bias_, caffe_weights_, any_weights_;
+  Array input_, output_, weights_;
+  dnnl::memory::desc bias_;
   dnnl::memory::dims strides_, gaps_, padding_;
   bool relu_ = false;
   dnnl::convolution_forward forward_;

@@ -3,8 +3,8 @@
 
 #include "caffe/layers/inner_product_layer.hpp"
 #include "engine/fast/arrays.hpp"
+#include "engine/fast/bfloat16.hpp"
 #include "engine/fast/fast_layer.hpp"
-#include "engine/fast/gemm.hpp"
 #include "engine/fast/layout.hpp"
 #include "engine/fast/sgd.hpp"
 
@@ -18,7 +18,7 @@ class InnerProduct : public InnerProductLayer<float>, public FastLayer {
   void Forward_cpu(Blobs bottom, Blobs top) override {
     const float* x = bottom[0]->cpu_data();
     float* y = Data(top[0]).Overwrite(Layout::kPlain);
-    Gemm(M_, N_, K_, {x, K_}, weights().transposed(), y, N_);
+    bfloat16::Multiply(M_, N_, K_, {x, K_}, weights().transposed(), y);
     if (!bias_term_) return;
     MapColumns(M_, N_,
                [=, bias = blobs_[1]->cpu_data()](int64_t i, int64_t c) { y[i] += bias[c]; });
@@ -33,7 +33,8 @@ class InnerProduct : public InnerProductLayer<float>, public FastLayer {
     if (bias_term_ && param_propagate_down_[1])
       AddColumnSums(dy, M_, N_, blobs_[1]->mutable_cpu_diff());
     if (propagate_down[0]) {
-      Gemm(M_, K_, N_, {dy, N_}, weights(), Diff(bottom[0]).Overwrite(Layout::kPlain), K_);
+      bfloat16::Multiply(M_, K_, N_, {dy, N_}, weights(),
+                         Diff(bottom[0]).Overwrite(Layout::kPlain));
     }
   }
 

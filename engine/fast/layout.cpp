@@ -5,6 +5,7 @@
 
 #include "engine/core/parallel_for.hpp"
 #include "engine/fast/buffer.hpp"
+#include "engine/fast/transpose.hpp"
 
 namespace caffe::fast {
 namespace {
@@ -12,13 +13,13 @@ namespace {
 // `in` and `out` may be the same.
 void TransposeImages(const float* in, int images, int64_t rows, int64_t columns, float* out) {
   const int64_t size = rows * columns;
-  ShareOut(images, size, [=](int64_t begin, int64_t end) {
+  ParallelRanges(images, size, [=](int64_t begin, int64_t end) {
     thread_local Buffer<float> copy;
     for (int64_t i = begin; i < end; ++i) {
       const float* image = in + i * size;
       if (in == out)
         image = static_cast<float*>(memcpy(copy.Hold(size), image, size * sizeof(float)));
-      Transpose(image, rows, columns, out + i * size);
+      Transpose(image, columns, rows, columns, out + i * size, rows);
     }
   });
 }
@@ -33,30 +34,6 @@ struct ChannelsLast : Deferred {
 };
 
 }  // namespace
-
-void Transpose(const float* in, int64_t rows, int64_t columns, float* out) {
-  Vectorised(0, rows, [=](int64_t, int64_t) {
-    if (rows == 3) {  // colour planes to pixels
-#pragma GCC ivdep
-      for (int64_t c = 0; c < columns; ++c) {
-        for (int r = 0; r < 3; ++r) out[c * 3 + r] = in[r * columns + c];
-      }
-      return;
-    }
-    constexpr int64_t kBand = 16;  // a cache line of each output row at a time
-    int64_t first = 0;
-    for (; first + kBand <= rows; first += kBand) {
-      for (int64_t c = 0; c < columns; ++c) {
-        float line[kBand];
-        for (int64_t r = 0; r < kBand; ++r) line[r] = in[(first + r) * columns + c];
-        memcpy(out + c * rows + first, line, sizeof line);
-      }
-    }
-    for (int64_t c = 0; c < columns; ++c) {
-      for (int64_t r = first; r < rows; ++r) out[c * rows + r] = in[r * columns + c];
-    }
-  });
-}
 
 Values::Values(const Blob<float>& blob, SyncedMemory* memory)
     : memory_(memory),

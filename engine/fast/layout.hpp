@@ -28,7 +28,4 @@ class Values {
 inline Values Data(const Blob<float>* blob) { return {*blob, blob->data().get()}; }
 inline Values Diff(const Blob<float>* blob) { return {*blob, blob->diff().get()}; }
 
-// out[c][r] = in[r][c], on this thread.
-void Transpose(const float* in, int64_t rows, int64_t columns, float* out);
-
 }  // namespace caffe::fast

@@ -1,13 +1,15 @@
 #include "engine/fast/net_plan.hpp"
 
-#include <numeric>
-
+#include "engine/core/arena.hpp"
 #include "engine/fast/fast_layer.hpp"
 
 namespace caffe {
 
 template <typename Dtype>
-NetPlan<Dtype>::NetPlan(const Net<Dtype>& net) : net_(net), release_after_(net.layers().size()) {
+NetPlan<Dtype>::NetPlan(const Net<Dtype>& net)
+    : net_(net),
+      release_after_forward_(net.layers().size()),
+      release_after_backward_(net.layers().size()) {
   for (size_t i = 0; i < net.layers().size(); ++i) fused_until_.push_back(FusedUntil(i));
 }
 
@@ -59,41 +61,58 @@ Dtype NetPlan<Dtype>::Forward(int index, int first, int last, bool watched) {
     });
   }
   if (!watched) {
-    for (Blob<Dtype>* blob : release_after_[index]) blob->data()->Release();
+    for (Blob<Dtype>* blob : release_after_forward_[index]) blob->data()->Release();
   }
   return loss;
 }
 
-// A blob can go when only fast layers without a backward pass touch it. A Split's tops are its
-// bottom.
+template <typename Dtype>
+void NetPlan<Dtype>::EndBackward(int index) {
+  for (Blob<Dtype>* blob : release_after_backward_[index]) {
+    if (net_.layers()[index]->layer_param().type() != "Split") blob->data()->Release();
+    blob->diff()->Release();
+  }
+}
+
+// A blob that only fast layers touch can go after its last forward use; or, if one of them has a
+// backward pass, when that reaches the layer that made it. A Split's tops share its bottom's data.
 template <typename Dtype>
 void NetPlan<Dtype>::ReleaseEarly() {
   if (Caffe::mode() != Caffe::CPU || !fast::Enabled()) return;
-  KeepFreedMemory();
-  const size_t blobs = net_.blobs().size();
-  vector<int> owner(blobs), last_use(blobs);
-  std::iota(owner.begin(), owner.end(), 0);
-  vector<bool> kept(blobs);
+  struct Use {
+    int owner, first = -1, last = -1;
+    bool kept = false, backward = false;
+  };
+  vector<Use> uses;
+  for (int blob = 0; blob < int(net_.blobs().size()); ++blob) uses.push_back({blob});
   for (size_t i = 0; i < net_.layers().size(); ++i) {
     Layer<Dtype>* layer = net_.layers()[i].get();
     const bool split = layer->layer_param().type() == "Split";
-    const bool forgets =
-        split || (dynamic_cast<fast::FastLayer*>(layer) && !net_.layer_need_backward()[i]);
     for (int top : net_.top_ids(i)) {
-      if (split) owner[top] = owner[net_.bottom_ids(i)[0]];
+      if (split) uses[top].owner = uses[net_.bottom_ids(i)[0]].owner;
+      if (uses[top].first < 0) uses[top].first = i;
     }
     for (const auto* ids : {&net_.bottom_ids(i), &net_.top_ids(i)}) {
       for (int blob : *ids) {
-        last_use[owner[blob]] = i;
-        if (!forgets || net_.blob_loss_weights()[blob]) kept[owner[blob]] = true;
+        Use& use = uses[uses[blob].owner];
+        use.last = i;
+        use.backward |= net_.layer_need_backward()[i];
+        use.kept |= !(split || dynamic_cast<fast::FastLayer*>(layer)) ||
+                    layer->layer_param().loss_weight_size();
       }
     }
   }
-  for (int output : net_.output_blob_indices()) kept[owner[output]] = true;
-  for (size_t blob = 0; blob < blobs; ++blob) {
-    if (owner[blob] == int(blob) && !kept[blob])
-      release_after_[last_use[blob]].push_back(net_.blobs()[blob].get());
+  for (int output : net_.output_blob_indices()) uses[uses[output].owner].kept = true;
+  size_t bytes = 0;
+  for (size_t blob = 0; blob < uses.size(); ++blob) {
+    const Use& shared = uses[uses[blob].owner];
+    if (shared.kept) continue;
+    auto& when = shared.backward ? release_after_backward_[uses[blob].first]
+                                 : release_after_forward_[shared.last];
+    when.push_back(net_.blobs()[blob].get());
+    bytes += (1 + shared.backward) * net_.blobs()[blob]->data()->size();
   }
+  Arena::Get().Reserve(bytes);
 }
 
 INSTANTIATE_CLASS(NetPlan);

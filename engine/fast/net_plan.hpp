@@ -15,6 +15,9 @@ class NetPlan {
   // fused past `last`, or when the pass is `watched` between layers.
   Dtype Forward(int index, int first, int last, bool watched);
 
+  // Call after layer `index` of a backward pass.
+  void EndBackward(int index);
+
   // For callers that run whole passes and read only the net's outputs.
   void ReleaseEarly();
 
@@ -24,7 +27,7 @@ class NetPlan {
   const Net<Dtype>& net_;
   vector<int> fused_until_;
   int done_until_ = -1;
-  vector<vector<Blob<Dtype>*>> release_after_;
+  vector<vector<Blob<Dtype>*>> release_after_forward_, release_after_backward_;
 };
 
 }  // namespace caffe

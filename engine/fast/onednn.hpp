@@ -14,8 +14,8 @@ inline dnnl::memory Wrap(const dnnl::memory::desc& layout, const void* data) {
   return {layout, Engine(), const_cast<void*>(data)};
 }
 
-inline void Run(const dnnl::primitive& primitive,
-                const std::unordered_map<int, dnnl::memory>& arguments) {
+inline void Execute(const dnnl::primitive& primitive,
+                    const std::unordered_map<int, dnnl::memory>& arguments) {
   thread_local dnnl::stream stream(Engine());
   primitive.execute(stream, arguments);
   stream.wait();
@@ -27,7 +27,7 @@ inline void Convert(const dnnl::memory& from, const dnnl::memory& to, bool add =
   if (add) sum.append_sum();
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(sum);
-  Run(dnnl::reorder(from, to, attributes), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+  Execute(dnnl::reorder(from, to, attributes), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
 }
 
 // `from` itself if it has that layout, or else a copy.

@@ -1,6 +1,7 @@
 #include "engine/fast/winograd.hpp"
 
 #include "engine/fast/arrays.hpp"
+#include "engine/fast/bfloat16.hpp"
 #include "engine/fast/buffer.hpp"
 #include "engine/fast/gemm.hpp"
 #include "engine/fast/winograd_transforms.hpp"
@@ -33,7 +34,8 @@ class Tiled : public Winograd {
         channels_(shape.channels * stride_ * stride_),
         group_channels_(channels_ / shape.groups),
         group_outputs_(shape.outputs / shape.groups),
-        filters_(group_channels_ * shape.outputs),
+        panels_(group_channels_, group_outputs_),
+        filters_(panels_.size() * shape.groups),
         across_(DivideUp(shape.x.out, M)),
         per_image_(across_ * DivideUp(shape.y.out, M)),
         tiles_(per_image_ * shape.images),
@@ -44,21 +46,11 @@ class Tiled : public Winograd {
     return stride_ > 1 ? Layout::kPlain : Layout::kChannelsLast;
   }
 
-  void SetWeights(const float* weights) override {
+  void SetWeights(const float* weights, bool flipped) override {
     float* taps = workspace.taps.Hold(R * R * Padded(filters_));
-    if (stride_ > 1) Zero(R * R * Padded(filters_), taps);
-    ForEachWeight([=](int64_t weight, int64_t tap) { taps[tap] = weights[weight]; });
-    TransformWeights(taps);
-  }
-
-  // The given weights are those of the forward convolution, whose outputs are this one's channels.
-  void SetFlippedWeights(const float* weights) override {
-    float* taps = workspace.taps.Hold(R * R * Padded(filters_));
-    ParallelFor(filters_, R * R, [=, step = Padded(filters_)](int64_t filter) {
-      for (int tap = 0; tap < R * R; ++tap)
-        taps[tap * step + filter] = weights[(filter + 1) * R * R - 1 - tap];
-    });
-    TransformWeights(taps);
+    if (R * R * filters_ != shape_.weights()) Zero(R * R * Padded(filters_), taps);
+    ForEachWeight(flipped, [=](int64_t weight, int64_t tap) { taps[tap] = weights[weight]; });
+    TransformFilters<kFilter<N, R>>(taps, weights_.Hold(N * N * Padded(filters_)));
   }
 
   void Forward(const float* x, const float* bias, bool relu, float* y) override {
@@ -68,9 +60,9 @@ class Tiled : public Winograd {
       const int64_t count = std::min(block_, tiles_ - first);
       TransformInputs(x, first, count, inputs);
       ForEachProduct(count, [&](int point, int64_t group) {
-        Gemm(count, group_outputs_, group_channels_, inputs.matrix(point, group * group_channels_),
-             {weights_.get() + WeightsAt(point, group), group_outputs_},
-             outputs.at(point, 0) + group * group_outputs_, outputs.tile_step);
+        panels_.Multiply(count, inputs.matrix(point, group * group_channels_),
+                         weights_.get() + WeightsAt(point, group),
+                         outputs.at(point, 0) + group * group_outputs_, outputs.tile_step);
       });
       TransformOutputs(outputs, first, count, bias ? bias : zeros_.data(), relu, y);
     }
@@ -86,15 +78,14 @@ class Tiled : public Winograd {
       TransformInputs(x, first, count, inputs);
       TransformOutputGradients(dy, first, count, outputs);
       ForEachProduct(count, [&](int point, int64_t group) {
-        Gemm(group_channels_, group_outputs_, count,
-             inputs.matrix(point, group * group_channels_).transposed(),
-             outputs.matrix(point, group * group_outputs_), gradient + WeightsAt(point, group),
-             group_outputs_, first > 0);
+        panels_.MultiplyInto(count, inputs.matrix(point, group * group_channels_).transposed(),
+                             outputs.matrix(point, group * group_outputs_),
+                             gradient + WeightsAt(point, group), first > 0);
       });
     }
     float* taps = workspace.taps.Hold(R * R * Padded(filters_));
     TransformFilters<kFilterGradient<N, R>>(gradient, taps);
-    ForEachWeight([=](int64_t weight, int64_t tap) { dw[weight] += taps[tap]; });
+    ForEachWeight(false, [=](int64_t weight, int64_t tap) { dw[weight] += taps[tap]; });
   }
 
  private:
@@ -123,7 +114,7 @@ class Tiled : public Winograd {
     return {tile / per_image_, tile % per_image_ / across_ * M, tile % across_ * M};
   }
   int64_t WeightsAt(int point, int64_t group) const {
-    return point * Padded(filters_) + group * group_channels_ * group_outputs_;
+    return point * Padded(filters_) + group * panels_.size();
   }
 
   // Pixel (y, x) of a channels-last image, or `outside`.
@@ -147,24 +138,37 @@ class Tiled : public Winograd {
     });
   }
 
-  // visit(index among Caffe's weights, index among the taps [R][R][group][channel][output]).
+  // visit(index among Caffe's weights, index among the taps [R][R][group][panels]). Flipped weights
+  // are those of the forward convolution, whose outputs are this one's channels.
   template <typename Visit>
-  void ForEachWeight(Visit visit) const {
-    const int64_t kernel = shape_.y.kernel, channels = shape_.channels / shape_.groups, s = stride_;
-    const int64_t outputs = group_outputs_, step = Padded(filters_),
-                  filter_size = channels * kernel * kernel;
-    ParallelFor(shape_.channels, outputs * kernel * kernel, [=](int64_t channel) {
-      const int64_t first =
-          channel / channels * outputs * filter_size + channel % channels * kernel * kernel;
-      for (int64_t y = 0; y < kernel; ++y) {
-        for (int64_t x = 0; x < kernel; ++x) {
-          const int64_t tap =
-              (y / s * R + x / s) * step + ((channel * s + y % s) * s + x % s) * outputs;
-          for (int64_t k = 0; k < outputs; ++k)
-            visit(first + k * filter_size + y * kernel + x, tap + k);
-        }
-      }
-    });
+  void ForEachWeight(bool flipped, Visit visit) const {
+    const int64_t kernel = shape_.y.kernel, area = kernel * kernel, s = stride_,
+                  outputs = group_outputs_;
+    const int64_t channels = shape_.channels / shape_.groups,
+                  panels = DivideUp(outputs, panels_.width());
+    const int64_t channel_step = flipped ? outputs * area : area,
+                  output_step = flipped ? area : channels * area;
+    vector<std::pair<int64_t, int64_t>>
+        places;  // of each weight in a filter: its plane, and its row
+    for (int64_t i = 0; i < area; ++i) {
+      const int64_t position = flipped ? area - 1 - i : i, y = position / kernel,
+                    x = position % kernel;
+      places.emplace_back((y / s * R + x / s) * Padded(filters_), y % s * s + x % s);
+    }
+    ParallelFor(shape_.groups * panels, channels * area * panels_.width(),
+                [=, place = places.data()](int64_t part) {
+                  const int64_t group = part / panels, left = part % panels * panels_.width(),
+                                count = std::min(panels_.width(), outputs - left);
+                  for (int64_t c = 0; c < channels; ++c) {
+                    for (int64_t i = 0; i < area; ++i) {
+                      const int64_t weight = group * channels * outputs * area + c * channel_step +
+                                             left * output_step + i;
+                      const int64_t tap = place[i].first + WeightsAt(0, group) +
+                                          panels_.at(c * s * s + place[i].second, left);
+                      for (int64_t k = 0; k < count; ++k) visit(weight + k * output_step, tap + k);
+                    }
+                  }
+                });
   }
 
   template <const auto& T>
@@ -174,10 +178,6 @@ class Tiled : public Winograd {
                        [=](int i, int j) { return to + (i * T.rows + j) * step + begin; },
                        end - begin);
     });
-  }
-
-  void TransformWeights(const float* taps) {
-    TransformFilters<kFilter<N, R>>(taps, weights_.Hold(N * N * Padded(filters_)));
   }
 
   // Gathers a tile of a plain image, with each S x S square of pixels as S * S channels.
@@ -254,15 +254,17 @@ class Tiled : public Winograd {
   }
 
   const ConvolutionShape shape_;
-  const int64_t stride_, channels_, group_channels_, group_outputs_, filters_;
+  const int64_t stride_, channels_, group_channels_, group_outputs_;
+  const Panels panels_;  // one group's weights at one point
+  const int64_t filters_;
   const int64_t across_, per_image_, tiles_, block_;
   const vector<float> zeros_;
-  Buffer<float> weights_;  // [point][group][channel][output]
+  Buffer<float> weights_;  // [point][group][panels]
 };
 
 // The time of F(m, r), in multiplications of a direct convolution. The factors are measured.
 double Cost(const ConvolutionShape& shape, int m, int r, bool trained) {
-  constexpr double kProduct = 1.25, kTransform = 24, kWeightRead = 10, kWeightTransform = 60;
+  constexpr double kProduct = 1.1, kTransform = 24, kWeightRead = 10, kWeightTransform = 60;
   const double points = (m + r - 1) * (m + r - 1),
                channels = shape.channels * shape.y.stride * shape.x.stride;
   const double filters = channels / shape.groups * shape.outputs;
@@ -294,7 +296,7 @@ std::unique_ptr<Winograd> Winograd::Create(const ConvolutionShape& shape, bool t
       {4, 5, [](const ConvolutionShape& s) -> Winograd* { return new Tiled<4, 5>(s); }},
   };
   const Variant* best = nullptr;
-  double lowest = double(shape.weights()) * shape.images * y.out * x.out;
+  double lowest = double(shape.weights()) * shape.images * y.out * x.out / bfloat16::Speedup();
   for (const Variant& variant : kVariants) {
     const double cost = Cost(shape, variant.m, variant.r, trained);
     if (variant.r == DivideUp(y.kernel, y.stride) && cost < lowest) best = &variant, lowest = cost;

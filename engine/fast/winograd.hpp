@@ -18,14 +18,13 @@ class Winograd {
   // Null unless this method applies, and should beat direct convolution. `trained` counts the cost
   // of transforming the weights at every pass.
   static std::unique_ptr<Winograd> Create(const ConvolutionShape& shape, bool trained);
-  // The convolution that maps the top's diff to the bottom's; give it weights by SetFlippedWeights.
+  // The convolution that maps the top's diff to the bottom's; its weights are set `flipped`.
   static std::unique_ptr<Winograd> CreateBackward(const ConvolutionShape& shape);
 
   virtual ~Winograd() = default;
   // The layout in which x is read. Everything else is channels-last; weights are Caffe's.
   virtual Layout input_layout() const = 0;
-  virtual void SetWeights(const float* weights) = 0;
-  virtual void SetFlippedWeights(const float* weights) = 0;
+  virtual void SetWeights(const float* weights, bool flipped = false) = 0;
   // `bias` may be null.
   virtual void Forward(const float* x, const float* bias, bool relu, float* y) = 0;
   virtual void AddWeightGradient(const float* x, const float* dy, float* dw) = 0;

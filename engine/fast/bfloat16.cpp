@@ -1,0 +1,54 @@
+#include "engine/fast/bfloat16.hpp"
+
+#include <cmath>
+#include <mutex>
+
+#include "engine/core/errors.hpp"
+
+namespace caffe::fast::bfloat16 {
+namespace {
+
+using namespace onednn;
+using Type = dnnl::memory::data_type;
+
+// oneDNN numbers each instruction set so that it includes the bits of those it extends.
+bool Has(dnnl::cpu_isa isa) { return (int(dnnl::get_effective_cpu_isa()) & int(isa)) == int(isa); }
+
+}  // namespace
+
+Type OperandType() {
+  if (!Wanted()) return Type::f32;
+  if (Has(dnnl::cpu_isa::avx512_core_bf16)) return Type::bf16;
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LOG(WARNING) << "This processor has no bfloat16 instructions: 'precision: BFLOAT16' will be "
+                    "slower than FLOAT32.";
+  });
+  return Type::f32;
+}
+
+dnnl::memory Operand(const dnnl::memory::desc& taken, const dnnl::memory& values) {
+  if (!Wanted() || taken.get_data_type() == Type::bf16) return As(taken, values);
+  const dnnl::memory::desc given = values.get_desc();
+  return As(taken, As({given.get_dims(), Type::bf16, given.get_strides()}, values));
+}
+
+// The ratios of the instructions' peak rates, halved for AMX. Without them, all is rounded.
+double Speedup() {
+  if (!Wanted()) return 1;
+  return OperandType() == Type::f32 ? INFINITY : Has(dnnl::cpu_isa::avx512_core_amx) ? 8 : 2;
+}
+
+void Multiply(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, float* c) {
+  if (!Wanted()) return Gemm(m, n, k, a, b, c, n);
+  const auto operand = [](int64_t rows, int64_t columns, Matrix matrix) {
+    const dnnl::memory::dims sizes{rows, columns}, strides{matrix.row_stride, matrix.column_stride};
+    return Operand({sizes, OperandType(), strides}, Wrap({sizes, Type::f32, strides}, matrix.data));
+  };
+  const dnnl::memory left = operand(m, k, a), right = operand(k, n, b);
+  const dnnl::memory out = Wrap({{m, n}, Type::f32, dnnl::memory::format_tag::ab}, c);
+  Execute(dnnl::matmul({Engine(), left.get_desc(), right.get_desc(), out.get_desc()}),
+          {{DNNL_ARG_SRC, left}, {DNNL_ARG_WEIGHTS, right}, {DNNL_ARG_DST, out}});
+}
+
+}  // namespace caffe::fast::bfloat16
