@@ -8,6 +8,7 @@ classes.txt     line i is the key of class i; the Data layer matches classes by 
 
 import json
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,6 +20,7 @@ from caffe.proto import caffe_pb2
 
 from .errors import InputError
 from .samples import class_key
+from .whole import flush
 
 FORMAT = 1
 Record = tuple[bytes, bytes]  # key, serialised Datum
@@ -36,22 +38,33 @@ def is_database(path: Path) -> bool:
     return (path / "data.mdb").is_file()
 
 
+def put_growing(environment: lmdb.Environment, batch: list[Record]) -> None:
+    while True:
+        try:
+            with environment.begin(write=True) as transaction:
+                transaction.cursor().putmulti(batch)
+            return
+        except lmdb.MapFullError:
+            environment.set_mapsize(2 * environment.info()["map_size"])
+
+
 def write_records(folder: Path, records: Iterable[Record]) -> None:
+    """The disk catches up in the background, so the caller's last flush has little to wait for."""
     records = iter(records)
-    # No syncing here: the finished file is flushed once, before it gets its name.
-    with lmdb.open(
-        str(folder), map_size=1 << 26, sync=False, lock=False, meminit=True
-    ) as environment:
-        while batch := list(islice(records, 64)):
-            while True:
-                try:
-                    with environment.begin(write=True) as transaction:
-                        transaction.cursor().putmulti(batch)
-                    break
-                except lmdb.MapFullError:
-                    environment.set_mapsize(2 * environment.info()["map_size"])
-                except lmdb.Error as error:
-                    raise OSError(f"Could not write the LMDB {folder.name}: {error}") from None
+    try:
+        with (
+            lmdb.open(str(folder), map_size=1 << 26, sync=False, lock=False) as environment,
+            ThreadPoolExecutor(1) as disk,
+        ):
+            flushing = disk.submit(flush, folder / "data.mdb")
+            while batch := list(islice(records, 32)):
+                put_growing(environment, batch)
+                if flushing.done():
+                    flushing.result()
+                    flushing = disk.submit(flush, folder / "data.mdb")
+            flushing.result()
+    except lmdb.Error as error:
+        raise OSError(f"Could not write the LMDB {folder.name}: {error}") from None
 
 
 def write_description(folder: Path, domain: Domain, paths: list[str]) -> None:

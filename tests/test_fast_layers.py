@@ -1,6 +1,8 @@
 """The fast layers against Caffe's stock ones: outputs, and the gradients of inputs and weights."""
 
 import os
+import subprocess
+import sys
 from unittest import mock
 
 import numpy as np
@@ -390,3 +392,21 @@ def test_freeing_blobs_early_changes_no_weight(domains, tmp_path):
     kept = weights_in(model)
     run_caffe("train", "-solver", solver, env={"CUDA_VISIBLE_DEVICES": ""})
     assert weights_in(model) == kept
+
+
+@pytest.mark.parametrize(("isa", "threads"), [("SSE41", "1"), ("AVX2", "5")])
+def test_other_instruction_sets_and_thread_counts(isa, threads):
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        __file__,
+        "-k",
+        "winograd or inner_product or steps or lrn",
+    ]
+    subprocess.run(
+        command,
+        env=os.environ | {"ONEDNN_MAX_CPU_ISA": isa, "OMP_NUM_THREADS": threads},
+        check=True,
+    )

@@ -11,17 +11,9 @@ namespace caffe {
 
 enum class Isa { kBaseline, kAvx2, kAvx512 };
 
-inline Isa BestIsa() {
-#ifdef __x86_64__
-  static const Isa best =
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") ? Isa::kAvx512
-      : __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")        ? Isa::kAvx2
-                                                                               : Isa::kBaseline;
-  return best;
-#else
-  return Isa::kBaseline;
-#endif
-}
+// The best that the processor has, or as capped by oneDNN's ONEDNN_MAX_CPU_ISA.
+Isa BestIsa();
+bool HasIsa(int dnnl_cpu_isa);
 
 namespace isa {
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "engine/core/errors.hpp"
+#include "engine/core/parallel_for.hpp"
 
 namespace caffe::fast::bfloat16 {
 namespace {
@@ -11,14 +12,11 @@ namespace {
 using namespace onednn;
 using Type = dnnl::memory::data_type;
 
-// oneDNN numbers each instruction set so that it includes the bits of those it extends.
-bool Has(dnnl::cpu_isa isa) { return (int(dnnl::get_effective_cpu_isa()) & int(isa)) == int(isa); }
-
 }  // namespace
 
 Type OperandType() {
   if (!Wanted()) return Type::f32;
-  if (Has(dnnl::cpu_isa::avx512_core_bf16)) return Type::bf16;
+  if (HasIsa(dnnl_cpu_isa_avx512_core_bf16)) return Type::bf16;
   static std::once_flag once;
   std::call_once(once, [] {
     LOG(WARNING) << "This processor has no bfloat16 instructions: 'precision: BFLOAT16' will be "
@@ -36,7 +34,7 @@ dnnl::memory Operand(const dnnl::memory::desc& taken, const dnnl::memory& values
 // The ratios of the instructions' peak rates, halved for AMX. Without them, all is rounded.
 double Speedup() {
   if (!Wanted()) return 1;
-  return OperandType() == Type::f32 ? INFINITY : Has(dnnl::cpu_isa::avx512_core_amx) ? 8 : 2;
+  return OperandType() == Type::f32 ? INFINITY : HasIsa(dnnl_cpu_isa_avx512_core_amx) ? 8 : 2;
 }
 
 void Multiply(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, float* c) {

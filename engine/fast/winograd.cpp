@@ -21,7 +21,7 @@ thread_local Workspace workspace;
 
 // Tiles per round of matrix products: enough to pay for reading the weights, few enough for the
 // cache.
-constexpr int64_t kBlockTiles = 144;
+constexpr int64_t kBlockTiles = 96;
 
 template <int M, int R>
 class Tiled : public Winograd {
