@@ -39,6 +39,7 @@ lint: $(VENV)/.requirements
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	rm -rf build/typed && mkdir -p build/typed/c2dan
 	cp -r data_prep layers prototxt tools build/typed/c2dan/
+	mv build/typed/c2dan/tools/package.py build/typed/c2dan/__init__.py
 	cp -r engine/python/caffe engine/*.py benchmarks build/typed/
 	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy --explicit-package-bases .
 

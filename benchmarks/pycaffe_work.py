@@ -11,7 +11,8 @@ from timing import median_seconds
 
 import caffe
 from c2dan.prototxt.recipe import CONVENTIONS
-from c2dan.tools.weights import backbone_net, open_net
+from c2dan.tools.model import open_net
+from c2dan.tools.weights import backbone_net
 
 Work = Callable[[], object]
 RANDOM = np.random.default_rng(0)

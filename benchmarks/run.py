@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ def step_seconds(run: Finished) -> float:
     """The median between the log's lines, after the first."""
     lines = re.findall(r"(\d\d:\d\d:\d\d\.\d+) .*Iteration (\d+), lr", run.output)
     times = [datetime.strptime(clock, "%H:%M:%S.%f") for clock, _ in lines]
-    gaps = [(b - a).total_seconds() % 86400 for a, b in zip(times, times[1:], strict=False)]
+    gaps = [(b - a).total_seconds() % 86400 for a, b in pairwise(times)]
     return statistics.median(gaps) / int(lines[1][1])
 
 

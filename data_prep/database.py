@@ -12,17 +12,23 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import lmdb
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from caffe.proto import caffe_pb2
 
 from .errors import InputError
+from .images import is_grey, planes
 from .samples import class_key
 from .whole import flush
 
 FORMAT = 1
+READING = Lock()
 Record = tuple[bytes, bytes]  # key, serialised Datum
 
 
@@ -75,21 +81,37 @@ def write_description(folder: Path, domain: Domain, paths: list[str]) -> None:
     (folder / "classes.txt").write_text(keys, encoding="utf-8", errors="surrogateescape")
 
 
-def read_datums(path: Path) -> Iterator[Any]:
+def read_records(path: Path) -> Iterator[tuple[bytes, Any]]:
+    """Each key with its Datum."""
+    if (path / "CURRENT").exists():
+        raise InputError(
+            f"{path} is a LevelDB, which is not supported. Convert the images to an LMDB."
+        )
     if not is_database(path):
         raise InputError(f"There is no LMDB at {path}. 'c2dan prepare' makes one.")
     try:
-        with lmdb.open(str(path), readonly=True, lock=False, map_size=1) as environment:
-            used = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
-            if (path / "data.mdb").stat().st_size < used:
-                raise InputError(f"The LMDB {path} is cut short.")
-            if not environment.stat()["entries"]:
-                raise InputError(f"The LMDB {path} is empty.")
-            with environment.begin() as transaction:
-                for _, value in transaction.cursor():
-                    yield caffe_pb2.Datum.FromString(value)
-    except lmdb.Error as error:
+        # A transaction per few records: py-lmdb opens a path once per process, and this also keeps
+        # the pages that were read out of our memory.
+        after: bytes | None = None
+        while records := read_some(path, after):
+            yield from ((key, caffe_pb2.Datum.FromString(value)) for key, value in records)
+            after = records[-1][0]
+    except (lmdb.Error, DecodeError) as error:
         raise InputError(f"Cannot read the LMDB {path}: {error}") from None
+
+
+def read_some(path: Path, after: bytes | None) -> list[Record]:
+    with READING, lmdb.open(str(path), readonly=True, lock=False, map_size=1) as environment:
+        used = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+        if (path / "data.mdb").stat().st_size < used:
+            raise InputError(f"The LMDB {path} is cut short.")
+        if not environment.stat()["entries"]:
+            raise InputError(f"The LMDB {path} is empty.")
+        with environment.begin() as transaction:
+            cursor = transaction.cursor()
+            if after is not None and not (cursor.set_key(after) and cursor.next()):
+                return []
+            return [(bytes(key), bytes(value)) for key, value in islice(cursor, 64)]
 
 
 def read_domain(path: Path) -> Domain:
@@ -100,8 +122,20 @@ def read_domain(path: Path) -> Domain:
         if fields["format"] > FORMAT:
             raise InputError(f"{path} was written by a later release of c2dan; upgrade.")
         return Domain(path, fields["count"], tuple(fields["shape"]), tuple(fields["classes"]))
-    seen = [
-        (datum.label, (datum.channels, datum.height, datum.width)) for datum in read_datums(path)
-    ]
-    classes = max(label for label, _ in seen) + 1
-    return Domain(path, len(seen), seen[0][1], tuple(map(str, range(classes))))
+    labels = [datum.label for _, datum in read_records(path)]
+    first = next(read_records(path))[1]
+    shape = (
+        planes(first.data, None, is_grey(first.data)).shape
+        if first.encoded
+        else (first.channels, first.height, first.width)
+    )
+    return Domain(path, len(labels), shape, tuple(map(str, range(max(labels) + 1))))
+
+
+def packed_floats(field: int, values: NDArray[Any]) -> bytes:
+    """A repeated float field, to append to a serialised message. Assigning a list is far slower.
+
+    Packed floats are encoded like bytes, under their own field's tag.
+    """
+    as_bytes = caffe_pb2.Datum(data=np.asarray(values, "<f4").tobytes()).SerializeToString()
+    return bytes([field << 3 | 2]) + bytes(as_bytes[1:])

@@ -49,11 +49,18 @@ def decode(content: bytes) -> Image:
             if stored is not None and stored.shape[2:] == (4,) and stored.dtype.kind == "u":
                 return on_white(np.asarray(image, np.uint8), stored)
     except cv2.error as error:
+        if error.code == cv2.Error.StsNoMem:
+            raise MemoryError from None
         too_large = "MAX_IMAGE" in str(error)
         raise InputError(
             f"more than {MAX_PIXELS} pixels" if too_large else "cannot be decoded"
         ) from None
     return np.asarray(image, np.uint8)
+
+
+def is_grey(content: bytes) -> bool:
+    stored = cv2.imdecode(np.frombuffer(content or b" ", np.uint8), cv2.IMREAD_ANYCOLOR)
+    return stored is not None and stored.ndim == 2
 
 
 def planes(content: bytes, size: tuple[int, int] | None, grey: bool = False) -> Image:

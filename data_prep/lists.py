@@ -100,14 +100,18 @@ def number_of(file: Path, row: Row) -> int:
     return int(value)
 
 
-def read_list(file: Path, root: Path | None = None, labelled: bool = True) -> Samples:
-    """Paths are relative to `root`. By default that is the list's folder, or else the current one."""
+def read_list(
+    file: Path, root: Path | None = None, first_guess: Path | None = None, labelled: bool = True
+) -> Samples:
+    """Paths start at `root`, or else at the first place that has the first image: `first_guess`, the
+    list's folder, or the current one."""
     rows = list(read_rows(file))
     if not rows:
         raise InputError(f"{file} lists no images.")
     paths = [row.path for row in rows]
     if root is None:
-        root = next((r for r in (file.parent, Path()) if (r / paths[0]).exists()), file.parent)
+        places = [place for place in (first_guess, file.parent, Path()) if place]
+        root = next((place for place in places if (place / paths[0]).exists()), places[0])
     bare = [row for row in rows if row.label.lower() in NO_LABEL]
     if not labelled or len(bare) == len(rows):
         return Samples.unlabelled(root, paths)

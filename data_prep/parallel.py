@@ -17,18 +17,22 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def progress(description: str, total: int, unit: str, initial: int = 0) -> "tqdm[None]":
-    """A bar on a terminal; elsewhere, a line every half minute of a long job."""
-    pace = 0.1 if sys.stderr.isatty() else 30
+def progress(
+    description: str, total: int, unit: str, initial: int = 0, quiet: bool = False
+) -> "tqdm[None]":
+    """A bar on a terminal; elsewhere, an update every half minute of a long job."""
+    terminal = sys.stderr.isatty()
+    pace = 0.1 if terminal else 30
     return tqdm(
         desc=description,
         total=total,
         initial=initial,
         unit=unit,
-        leave=False,
+        leave=not terminal,
         mininterval=pace,
         maxinterval=2 * pace,
         delay=pace,
+        disable=quiet,
     )
 
 

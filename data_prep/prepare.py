@@ -4,6 +4,7 @@ import hashlib
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from caffe.proto import caffe_pb2
@@ -14,7 +15,7 @@ from .folders import read_folder
 from .images import Image, cv2, planes
 from .lists import read_list
 from .parallel import map_ahead
-from .samples import Samples
+from .samples import IMAGE_SUFFIXES, Samples
 from .whole import require_new, whole
 
 PAPER_SIZE = 256
@@ -28,7 +29,9 @@ def find_samples(source: Path, root: Path | None = None, labelled: bool = True) 
         return read_folder(source, labelled)
     if not source.exists():
         raise InputError(f"There is no folder or list file at {source}.")
-    return read_list(source, root, labelled)
+    if source.name.lower().endswith(IMAGE_SUFFIXES):
+        return Samples.unlabelled(source.parent, [source.name])
+    return read_list(source, root, labelled=labelled)
 
 
 def decode_all(
@@ -47,7 +50,7 @@ def decode_all(
 
     cv2.setNumThreads(1)  # The images are spread over the cores already.
     bad = []
-    for index, loaded in enumerate(map_ahead(load, samples.paths, "Decoding")):
+    for index, loaded in enumerate(map_ahead(load, samples.paths, "Images")):
         if isinstance(loaded, str):
             bad.append(loaded)
         elif skip_bad or not bad:
@@ -59,7 +62,7 @@ def decode_all(
         "\n  ".join(["", *bad]),
     )
     if bad and not skip_bad:
-        raise InputError(f"{summary}. Mend them, or pass --skip-bad.{names}")
+        raise InputError(f"{summary}. Mend or remove them (c2dan also takes --skip-bad).{names}")
     if bad:
         print(f"{summary}, and are left out:{names}", file=sys.stderr)
 
@@ -72,26 +75,38 @@ def datum_of(image: Image, label: int) -> bytes:
     return bytes(datum.SerializeToString())
 
 
-def prepare(samples: Samples, out: Path, size: int = PAPER_SIZE, skip_bad: bool = False) -> Domain:
+def record_key(digest: bytes) -> str:
+    return digest[:16].hex()
+
+
+def write_domain(
+    samples: Samples, out: Path, shape: tuple[int, ...], skip_bad: bool = False
+) -> Domain:
     """Records are keyed, and so ordered, by their files' hashes.
 
     That mixes the classes for readers that do not shuffle, and owes nothing to labels or paths.
     """
-    if not 1 <= size <= MAX_SIZE:
-        raise InputError(f"The size is {size}; it must be from 1 to {MAX_SIZE}.")
     paths: dict[bytes, str] = {}
 
     def records() -> Iterator[Record]:
         copies: Counter[bytes] = Counter()
-        for index, digest, image in decode_all(samples, (size, size), skip_bad=skip_bad):
-            key = f"{digest[:16].hex()}_{copies[digest]}".encode()
+        for index, digest, image in decode_all(
+            samples, (shape[1], shape[2]), shape[0] == 1, skip_bad
+        ):
+            key = f"{record_key(digest)}_{copies[digest]}".encode()
             copies[digest] += 1
             paths[key] = samples.paths[index]
             yield key, datum_of(image, samples.labels[index])
 
+    write_records(out, records())
+    domain = Domain(out, len(paths), shape, tuple(samples.classes))
+    write_description(out, domain, [paths[key] for key in sorted(paths)])
+    return domain
+
+
+def prepare(samples: Samples, out: Path, size: int = PAPER_SIZE, skip_bad: bool = False) -> Domain:
+    if not 1 <= size <= MAX_SIZE:
+        raise InputError(f"The size is {size}; it must be from 1 to {MAX_SIZE}.")
     with whole(out) as draft:
         require_new(out)
-        write_records(draft, records())
-        domain = Domain(out, len(paths), (3, size, size), tuple(samples.classes))
-        write_description(draft, domain, [paths[key] for key in sorted(paths)])
-    return domain
+        return replace(write_domain(samples, draft, (3, size, size), skip_bad), path=out)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +35,14 @@ class Samples:
     paths: list[str]
     labels: list[int]
     classes: list[str]
+
+    def only(self, indices: Sequence[int]) -> "Samples":
+        return Samples(
+            self.root,
+            [self.paths[i] for i in indices],
+            [self.labels[i] for i in indices],
+            self.classes,
+        )
 
     @classmethod
     def unlabelled(cls, root: Path, paths: list[str]) -> "Samples":

@@ -3,9 +3,11 @@
 import fcntl
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import current_thread, main_thread
 
 from .errors import InputError
 
@@ -19,8 +21,8 @@ def flush(path: Path) -> None:
 
 
 @contextmanager
-def locked(folder: Path, wait: bool = True) -> Iterator[None]:
-    """Creates `folder` and holds it against other processes. The lock dies with its holder."""
+def locked(folder: Path) -> Iterator[int]:
+    """Creates `folder` and holds it, waiting for any other holder. The lock dies with its process."""
     while True:
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -29,12 +31,18 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
             continue
         try:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise InputError(f"Another process is working in {folder}.") from None
+                if (
+                    current_thread() is main_thread()
+                ):  # A sweep's threads wait for each other all the time.
+                    print(
+                        f"Waiting for another process that is working in {folder}", file=sys.stderr
+                    )
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
             # The last holder may have removed the folder while we waited.
             if folder.exists() and os.path.samestat(os.fstat(descriptor), folder.stat()):
-                yield
+                yield descriptor
                 return
         finally:
             os.close(descriptor)
@@ -46,6 +54,7 @@ def whole(path: Path) -> Iterator[Path]:
 
     A caller that finds `path` made meanwhile may leave without making the draft.
     """
+    path = Path(os.path.abspath(path))
     workshop = path.with_name(f".{path.name}.partial")
     with locked(workshop):
         draft = workshop / "draft" / path.name

@@ -45,11 +45,14 @@ class OuterProductLayer : public DeviceLayer<OuterProductLayer, Dtype> {
           [=] KERNEL(int row, int j) { return dy[row * width + j] * b[row / height * width + j]; });
     }
     if (propagate_down[1]) {
-      Device::RowSums(bottom[1]->count(), height, Device::mutable_diff(bottom[1]),
-                      [=] KERNEL(int column, int i) {
-                        const int row = column / width * height + i;
-                        return dy[row * width + column % width] * a[row];
-                      });
+      Dtype* db = Device::mutable_diff(bottom[1]);
+      Device::Each(top[0]->num(), height * width, [=] KERNEL(int n) {
+        Dtype* __restrict__ sums = db + n * width;
+        for (int j = 0; j < width; ++j) sums[j] = 0;
+        for (int row = n * height; row < (n + 1) * height; ++row) {
+          for (int j = 0; j < width; ++j) sums[j] += dy[row * width + j] * a[row];
+        }
+      });
     }
   }
 };

@@ -25,6 +25,7 @@ class Backbone:
     head: Callable[[Builder, Top], Features]
     crop: int | None  # None takes whole images, without mirroring
     transform: Fields = field(default_factory=dict)
+    side: int = 256  # that images are stretched to
     mean_image: bool = False
     stages: tuple[str, ...] = ()  # of the trunk
     frozen: tuple[str, ...] = ()
@@ -119,6 +120,7 @@ BACKBONES = {
         small_head,
         None,
         {"mean_value": 80, "scale": 1 / 128},
+        side=32,
         iterations=3000,
         base_lr=0.02,
         new_rate=1,

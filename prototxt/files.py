@@ -12,6 +12,7 @@ from .nets import deploy_net, train_val_net
 from .recipe import METHODS, Recipe
 from .solver import solver
 
+MAX_CLASSES = 10_000  # The residual block and the confusion matrix grow with their square.
 INNERMOST_BLOCK = re.compile(r"^( +)(\w+) \{\n((?:\1  .*[^{\n]\n)*?)\1\}$", re.MULTILINE)
 
 
@@ -34,6 +35,10 @@ def check(recipe: Recipe) -> None:
     source, target = recipe.source, recipe.target
     if len(source.classes) < 2:
         raise InputError(f"The source {source.path} needs labels of two classes or more.")
+    if len(source.classes) > MAX_CLASSES:
+        raise InputError(
+            f"The source {source.path} has {len(source.classes)} classes; the limit is {MAX_CLASSES}."
+        )
     known = set(map(class_key, source.classes))
     if unknown := [name for name in target.classes if class_key(name) not in known]:
         raise InputError(f"The target has classes that the source lacks: {listed(unknown)}.")

@@ -1,5 +1,7 @@
 """The training, test and deploy nets of a recipe."""
 
+from dataclasses import astuple
+from pathlib import Path
 from typing import Any
 
 from caffe import TEST, TRAIN
@@ -7,7 +9,6 @@ from caffe import layers as L
 from caffe import params as P
 from caffe.proto import caffe_pb2
 
-from ..data_prep.database import Domain
 from .backbones import BACKBONES
 from .blocks import Builder, Fields, Top, gaussian
 from .losses import add_losses
@@ -36,20 +37,30 @@ def input_shape(recipe: Recipe) -> tuple[int, ...]:
     return (3, crop, crop) if crop else recipe.source.shape
 
 
-def data(recipe: Recipe, domain: Domain, rows: int, training: bool, **fields: Any) -> Top:
-    return L.Data(
-        source=str(domain.path),
-        backend=P.Data.LMDB,
-        batch_size=rows,
-        transform_param=transform(recipe, training),
-        **fields,
+def data(recipe: Recipe, lmdb: Path, rows: int, training: bool, **fields: Any) -> Top:
+    if not recipe.cached:
+        fields["transform_param"] = transform(recipe, training)
+    return L.Data(source=str(lmdb), backend=P.Data.LMDB, batch_size=rows, **fields)
+
+
+def databases(recipe: Recipe) -> tuple[Path, Path, Path]:
+    """The source, the target, and the target as it is tested."""
+    return (
+        astuple(recipe.cached)
+        if recipe.cached
+        else (recipe.source.path, recipe.target.path, recipe.target.path)
     )
 
 
-def classifier(net: Builder, recipe: Recipe, images: Top) -> dict[str, Top]:
+def trunk(net: Builder, recipe: Recipe, images: Top) -> Top:
+    return BACKBONES[recipe.backbone].trunk(net, images, min(input_shape(recipe)[1:]))
+
+
+def classifier(net: Builder, recipe: Recipe, inputs: Top, with_trunk: bool) -> dict[str, Top]:
     """The backbone and the target classifier f_t: the part that is tested and deployed."""
-    backbone = BACKBONES[recipe.backbone]
-    features = backbone.head(net, backbone.trunk(net, images, min(input_shape(recipe)[1:])))
+    features = BACKBONES[recipe.backbone].head(
+        net, trunk(net, recipe, inputs) if with_trunk else inputs
+    )
     last = features["fc7"]
     if METHODS[recipe.method].joint_mmd and "bottleneck" not in features:
         last = features["bottleneck"] = net.linear(
@@ -62,16 +73,17 @@ def classifier(net: Builder, recipe: Recipe, images: Top) -> dict[str, Top]:
 def training_net(recipe: Recipe) -> Any:
     """The target's data layer has no label top: its labels cannot reach training."""
     net = builder(recipe)
+    source, target, _ = databases(recipe)
     images, labels = data(
-        recipe, recipe.source, recipe.batch[0], True, name="source", ntop=2, shuffle=True
+        recipe, source, recipe.batch[0], True, name="source", ntop=2, shuffle=True
     )
     adapts = recipe.method != "source-only"
     net.add("source_data" if adapts else "data", images)
     net.add("source_label", labels)
     if adapts:
-        target = data(
+        unlabelled = data(
             recipe,
-            recipe.target,
+            target,
             recipe.batch[1],
             True,
             name="target",
@@ -79,26 +91,29 @@ def training_net(recipe: Recipe) -> Any:
             shuffle_stream=1,
         )
         images = net.add(
-            "data", L.Concat(images, net.add("target_data", target), name="both", axis=0)
+            "data", L.Concat(images, net.add("target_data", unlabelled), name="both", axis=0)
         )
-    add_losses(net, recipe, classifier(net, recipe, images), labels)
+    add_losses(net, recipe, classifier(net, recipe, images, not recipe.cached), labels)
     return net.spec.to_proto()
 
 
 def testing_net(recipe: Recipe) -> Any:
     net = builder(recipe)
+    source, _, test = databases(recipe)
     images, labels = data(
         recipe,
-        recipe.target,
+        test,
         TEST_BATCH,
         False,
         name="test",
         ntop=2,
-        classes_from=str(recipe.source.path),
+        classes_from=str(source),
     )
     net.add("data", images)
     net.add("label", labels)
-    net.add("accuracy", L.Accuracy(classifier(net, recipe, images)["fc8"], labels))
+    net.add(
+        "accuracy", L.Accuracy(classifier(net, recipe, images, not recipe.cached)["fc8"], labels)
+    )
     return net.spec.to_proto()
 
 
@@ -123,11 +138,18 @@ def train_val_net(recipe: Recipe) -> Any:
     return merged
 
 
-def deploy_net(recipe: Recipe) -> Any:
-    """Stock layers only, so that any Caffe runs it."""
+def trunk_net(recipe: Recipe) -> Any:
+    net = Builder()
+    trunk(net, recipe, net.add("data", L.Input(shape={"dim": [1, *input_shape(recipe)]})))
+    return net.spec.to_proto()
+
+
+def deploy_net(recipe: Recipe, feature_width: int = 0) -> Any:
+    """Stock layers only, so that any Caffe runs it. Given a width, it starts at the trunk's output."""
     net = builder(recipe)
-    images = net.add("data", L.Input(shape={"dim": [1, *input_shape(recipe)]}))
-    net.add("prob", L.Softmax(classifier(net, recipe, images)["fc8"]))
+    shape = (feature_width, 1, 1) if feature_width else input_shape(recipe)
+    inputs = net.add("data", L.Input(shape={"dim": [1, *shape]}))
+    net.add("prob", L.Softmax(classifier(net, recipe, inputs, not feature_width)["fc8"]))
     proto = net.spec.to_proto()
     proto.name = f"{recipe.method} on {recipe.backbone}"
     for layer in proto.layer:

@@ -13,12 +13,14 @@ from .backbones import BACKBONES
 from .files import prototxts
 from .recipe import METHODS, Recipe, paper_loss_weights
 
+Task = tuple[str, str]
+
 
 @dataclass(frozen=True)
 class Dataset:
     classes: int
-    sizes: dict[str, int]  # images per domain
-    tasks: tuple[tuple[str, str], ...]  # in the order of the paper's tables
+    sizes: dict[str, int]  # the paper's images per domain
+    tasks: tuple[Task, ...]  # in the order of the paper's tables
 
 
 A, W, D, C = "amazon", "webcam", "dslr", "caltech"
@@ -29,8 +31,27 @@ DATASETS = {
     "office-caltech": Dataset(
         10, {A: 958, W: 295, D: 157, C: 1123}, ((A, C), (W, C), (D, C), (C, A), (C, W), (C, D))
     ),
-    # Every surveillance image of the 20 makes; the paper used 6960 of them, and does not say which.
-    "compcars": Dataset(20, {"web": 6425, "surveillance": 24900}, (("web", "surveillance"),)),
+    "compcars": Dataset(20, {"web": 6425, "surveillance": 6960}, (("web", "surveillance"),)),
+}
+
+
+# The paper does not say which surveillance images it used, so all of its makes' are prepared.
+PREPARED_SIZES = {"surveillance": 24_900}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Section 4.4 tunes one loss weight at a time, each on the method that adds its term."""
+
+    method: str
+    values: tuple[float, ...]
+    tasks: tuple[Task, ...]
+
+
+GRIDS = {
+    "mmd": Grid("dan", (0.1, 0.4, 0.7, 1, 1.4, 1.7, 2), ((A, D), (W, A))),
+    "confusion": Grid("dan-dc7", (0.01, 0.05, 0.1, 0.15, 0.2), ((A, W), (W, A))),
+    "entropy": Grid("c2dan", (0.05, 0.1, 0.15, 0.2, 0.25), ((A, W), (W, A))),
 }
 
 
@@ -41,7 +62,12 @@ def committed_recipes() -> Iterator[Recipe]:
         classes = tuple(map(str, range(dataset.classes)))
         for task in dataset.tasks:
             source, target = (
-                Domain(Path("data", name, d), dataset.sizes[d], (3, 256, 256), classes)
+                Domain(
+                    Path("data", name, d),
+                    PREPARED_SIZES.get(d, dataset.sizes[d]),
+                    (3, 256, 256),
+                    classes,
+                )
                 for d in task
             )
             for method in METHODS if (name, task) == ("office31", (A, W)) else ["c2dan"]:

@@ -43,6 +43,9 @@ class LossWeights:
     entropy: float = 0.2
 
 
+LOSS_SYMBOLS = {"mmd": "lambda", "confusion": "gamma", "entropy": "beta"}
+
+
 def paper_loss_weights(source: Path) -> LossWeights:
     """Sections 4.4 and 5.2 choose by the source domain, which is known here by its name."""
     words = set(re.findall("[a-z]+", source.name.lower()))
@@ -51,6 +54,15 @@ def paper_loss_weights(source: Path) -> LossWeights:
     if "web" in words and "compcars" in source.as_posix().lower():
         return LossWeights(entropy=0.1)
     return LossWeights()
+
+
+@dataclass(frozen=True)
+class CachedFeatures:
+    """LMDBs of a frozen trunk's output, which training reads in place of images."""
+
+    source: Path
+    target: Path
+    test: Path
 
 
 @dataclass(frozen=True)
@@ -72,3 +84,5 @@ class Recipe:
     seed: int = 0
     numpy_layers: bool = False
     bfloat16: bool = False
+    cached: CachedFeatures | None = None
+    snapshot_every: int = 5000

@@ -21,9 +21,10 @@ def test_interval(iterations: int) -> int:
 def solver(recipe: Recipe) -> Any:
     """It names no solver_mode, so `caffe train` uses a GPU if there is one."""
     backbone = BACKBONES[recipe.backbone]
+    loads = not recipe.cached or set(recipe.pretrained) & set(backbone.pretrained_head)
     param = caffe_pb2.SolverParameter(
         net=str(recipe.folder / "train_val.prototxt"),
-        weights=[str(recipe.weights)] if recipe.weights else [],
+        weights=[str(recipe.weights)] if recipe.weights and loads else [],
         base_lr=backbone.base_lr,
         lr_policy="inv",
         gamma=0.001,
@@ -32,7 +33,7 @@ def solver(recipe: Recipe) -> Any:
         weight_decay=backbone.weight_decay,
         max_iter=recipe.iterations,
         display=20 if recipe.iterations > 20 else 1,
-        snapshot=5000,
+        snapshot=recipe.snapshot_every,
         snapshot_prefix=str(recipe.snapshots / "snapshot"),
         random_seed=recipe.seed,
     )

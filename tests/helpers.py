@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 import caffe
-from c2dan.data_prep.database import write_records
+from c2dan.data_prep.database import packed_floats, write_records
 from c2dan.tools import cli
 from caffe.proto import caffe_pb2
 
@@ -175,8 +175,7 @@ def write_caffenet_stand_in(folder):
             blob = added.blobs.add(
                 **dict(zip(("num", "channels", "height", "width"), size, strict=True))
             )
-            # Packed floats are encoded like bytes, under the tag of field 5. A list is far slower.
-            values = (0.01 * random.standard_normal(size, np.float32)).tobytes()
-            blob.MergeFromString(b"\x2a" + caffe_pb2.Datum(data=values).SerializeToString()[1:])
+            values = 0.01 * random.standard_normal(size, np.float32)
+            blob.MergeFromString(packed_floats(blob.DATA_FIELD_NUMBER, values))
     (folder / "stand_in.caffemodel").write_bytes(net.SerializeToString())
     return folder / "stand_in.caffemodel"

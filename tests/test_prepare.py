@@ -12,9 +12,13 @@ import pytest
 from helpers import c2dan, refusal, write_classes
 
 import caffe
-from c2dan.data_prep.database import read_datums, read_domain
+from c2dan.data_prep.database import read_domain, read_records
 from c2dan.data_prep.images import decode
 from c2dan.data_prep.samples import class_key
+
+
+def read_datums(lmdb):
+    return [datum for _, datum in read_records(lmdb)]
 
 
 def contents(lmdb):

@@ -1,12 +1,11 @@
 """Command-line arguments that several commands share."""
 
 import argparse
-import math
 from collections.abc import Callable
 from dataclasses import fields
 
 from ..prototxt.backbones import BACKBONES
-from ..prototxt.recipe import CONVENTIONS, METHODS
+from ..prototxt.recipe import CONVENTIONS, LOSS_SYMBOLS, METHODS
 from .nets import Options
 
 
@@ -17,12 +16,6 @@ def integer(lowest: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
-
-
-def weight(text: str) -> float:
-    if not 0 <= float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a weight of 0 or more")
-    return float(text)
 
 
 def add_training_options(parser: argparse.ArgumentParser, backbone: str) -> None:
@@ -37,7 +30,7 @@ def add_training_options(parser: argparse.ArgumentParser, backbone: str) -> None
     add(
         "--weights",
         metavar="FILE",
-        help="a pretrained .caffemodel, or 'none' for random weights (default: models/BACKBONE.caffemodel)",
+        help="a .caffemodel, or 'none' for random weights (default: models/BACKBONE.caffemodel, which adapt and reproduce download into the cache if it is absent)",
     )
     add(
         "--freeze",
@@ -49,11 +42,11 @@ def add_training_options(parser: argparse.ArgumentParser, backbone: str) -> None
         choices=CONVENTIONS,
         help="MMD and entropy as in the paper's equations (default for caffenet) or the original DAN code",
     )
-    for flag, name in (("lambda", "mmd"), ("gamma", "confusion"), ("beta", "entropy")):
+    for name, flag in LOSS_SYMBOLS.items():
         add(
             f"--{flag}",
             dest=name,
-            type=weight,
+            type=float,
             metavar="X",
             help=f"weight of the {name} loss (default: the paper's)",
         )

@@ -1,71 +1,19 @@
-"""The `c2dan` command."""
+"""The `c2dan` command's arguments."""
 
 import argparse
-import shlex
-import signal
-import sys
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-import caffe
+from ..data_prep.errors import exit_status
+from ..data_prep.prepare import PAPER_SIZE
+from ..prototxt.paper import DATASETS
+from ..prototxt.recipe import LOSS_SYMBOLS, METHODS
+from .arguments import add_run_options, add_training_options, integer
+from .commands import COMMANDS
+from .weights import DOWNLOADS
 
-from ..data_prep.database import Domain
-from ..data_prep.errors import InputError
-from ..data_prep.prepare import PAPER_SIZE, find_samples, prepare
-from ..data_prep.whole import require_new
-from ..prototxt.backbones import BACKBONES
-from .arguments import add_run_options, integer, options_from
-from .demo import demo
-from .nets import make_recipe, write_nets
-from .weights import DOWNLOADS, write_weights
-
-Arguments = argparse.Namespace
-
-
-def describe(domain: Domain) -> str:
-    labels = f"{len(domain.classes)} classes" if domain.classes else "unlabelled"
-    return f"{domain.path}: {domain.count} images, {labels}"
-
-
-def run_demo(arguments: Arguments) -> None:
-    """Compare source-only, DAN and C2DAN on built-in digits."""
-    if arguments.out:
-        require_new(arguments.out)
-    with tempfile.TemporaryDirectory() as folder:
-        demo(arguments.out or Path(folder))
-
-
-def run_prepare(arguments: Arguments) -> None:
-    """Make one domain's LMDB from class folders, a flat unlabelled folder or a list file."""
-    samples = find_samples(arguments.input, arguments.root, not arguments.unlabelled)
-    print(describe(prepare(samples, arguments.out, arguments.size, arguments.skip_bad)))
-
-
-def run_weights(arguments: Arguments) -> None:
-    """Download or convert a backbone's pretrained weights."""
-    out = arguments.out or Path(f"models/{arguments.backbone}.caffemodel")
-    layers = write_weights(arguments.backbone, out, arguments.source)
-    print(f"{out}: {layers[0]} to {layers[-1]}")
-    if absent := [name for name in BACKBONES[arguments.backbone].pretrained if name not in layers]:
-        print(f"Not in the file, and so new in training: {', '.join(absent)}")
-
-
-def run_nets(arguments: Arguments) -> None:
-    """Write the solver, training and deploy prototxts for two LMDBs."""
-    recipe = make_recipe(arguments.source, arguments.target, arguments.out, options_from(arguments))
-    write_nets(recipe, recipe.folder)
-    weights = recipe.loss_weights
-    print(
-        f"{recipe.method} on {recipe.backbone}, {recipe.iterations} iterations, {recipe.conventions} conventions; "
-        f"lambda {weights.mmd:g}, gamma {weights.confusion:g}, beta {weights.entropy:g}"
-    )
-    if not recipe.weights and recipe.frozen:
-        print("The frozen layers will keep their random weights.")
-    if recipe.weights and not recipe.weights.exists():
-        print(f"First: c2dan weights {recipe.backbone} --out {shlex.quote(str(recipe.weights))}")
-    print(f"Train: caffe train -solver {shlex.quote(str(arguments.out / 'solver.prototxt'))}")
+IMAGES = "a folder, a list file or an LMDB"
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -73,21 +21,98 @@ def make_parser() -> argparse.ArgumentParser:
         prog="c2dan", description="Unsupervised domain adaptation with C2DAN, in Caffe."
     )
     parser.add_argument("--version", action="version", version=metadata.version("c2dan"))
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+    commands = {
+        name: subparsers.add_parser(name, help=run.__doc__, description=run.__doc__)
+        for name, run in COMMANDS.items()
+    }
 
-    def command(run: Callable[[Arguments], None]) -> argparse.ArgumentParser:
-        added = commands.add_parser(
-            run.__name__.removeprefix("run_"), help=run.__doc__, description=run.__doc__
-        )
-        added.set_defaults(run=run)
-        return added
-
-    add = command(run_demo).add_argument
+    add = commands["demo"].add_argument
     add("--out", type=Path, metavar="DIR", help="keep the images, prototxts and logs here")
 
-    add = command(run_prepare).add_argument
-    add("input", type=Path, metavar="INPUT", help="a folder, or a list of images and labels")
-    add("--out", type=Path, required=True, metavar="LMDB", help="the folder to create")
+    add = commands["adapt"].add_argument
+    add("--source", type=Path, required=True, help=f"the labelled domain: {IMAGES}")
+    add(
+        "--target",
+        type=Path,
+        required=True,
+        help="the domain to adapt to; any labels are only for scoring",
+    )
+    add("--out", type=Path, required=True, metavar="RUN", help="the run folder")
+    add("--unlabelled", action="store_true", help="take every target image, and no labels")
+    add_run_options(commands["adapt"], backbone="resnet50")
+
+    add = commands["predict"].add_argument
+    add("run", type=Path, metavar="RUN")
+    add("images", type=Path, metavar="IMAGES", help=f"an image, {IMAGES}")
+    add("--out", type=Path, required=True, metavar="X.csv")
+
+    add = commands["evaluate"].add_argument
+    add("run", type=Path, metavar="RUN")
+    add("labelled", type=Path, metavar="LABELLED", help=IMAGES)
+
+    add = commands["report"].add_argument
+    add("folder", type=Path, metavar="DIR", help="a run, or a folder with runs below it")
+    add("--out", type=Path, metavar="DIR", help="default: DIR/report")
+
+    add = commands["reproduce"].add_argument
+    add("dataset", choices=DATASETS)
+    add(
+        "--data",
+        type=Path,
+        required=True,
+        metavar="ROOT",
+        help="the data set, as distributed or as prepared",
+    )
+    add("--out", type=Path, required=True, metavar="DIR", help="for the runs and the report")
+    add(
+        "--methods",
+        nargs="*",
+        choices=METHODS,
+        metavar="METHOD",
+        help=f"default: all of {', '.join(METHODS)}",
+    )
+    add(
+        "--tasks",
+        nargs="+",
+        default=[],
+        metavar="TASK",
+        help="such as A-W or amazon-webcam (default: the paper's)",
+    )
+    add(
+        "--seeds",
+        type=integer(1),
+        default=3,
+        metavar="N",
+        help="seeds 0 to N - 1 (default: %(default)s)",
+    )
+    add(
+        "--grids",
+        nargs="+",
+        default=[],
+        choices=LOSS_SYMBOLS.values(),
+        help="also run these grids of section 4.4",
+    )
+    add(
+        "--workers",
+        type=integer(1),
+        metavar="N",
+        help="runs at a time (default: one per GPU, or else per core)",
+    )
+    add("--scheduler", metavar="ADDRESS", help="send the runs to this Dask scheduler")
+    add("--keep-models", action="store_true", help="keep each run's model (100 to 230 MB)")
+    add("--no-report", action="store_true", help="leave the report for later")
+    add_training_options(commands["reproduce"], backbone="caffenet")
+
+    add = commands["prepare"].add_argument
+    add(
+        "input",
+        type=Path,
+        metavar="INPUT",
+        help="a folder or a list file; with --dataset, its folder or archive",
+    )
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder to create")
+    add("--dataset", choices=DATASETS, help="make an LMDB for each of its domains")
     add(
         "--size",
         type=integer(1),
@@ -99,54 +124,46 @@ def make_parser() -> argparse.ArgumentParser:
         "--root",
         type=Path,
         metavar="DIR",
-        help="where a list's paths start (default: its folder, or else the current one)",
+        help="where a list's paths start (default: its folder, or the current one)",
     )
     add("--unlabelled", action="store_true", help="take every image, and no labels")
-    add("--skip-bad", action="store_true", help="leave out images that cannot be read")
 
-    add = command(run_weights).add_argument
+    add = commands["weights"].add_argument
     add("backbone", choices=DOWNLOADS)
     add(
         "--from",
         dest="source",
         type=Path,
         metavar="FILE",
-        help="a .caffemodel, .pth, .safetensors or .npz at hand, in place of the download",
+        help="a .caffemodel, .pth, .safetensors or .npz, in place of the download",
     )
     add("--out", type=Path, metavar="FILE", help="default: models/BACKBONE.caffemodel")
 
-    nets = command(run_nets)
-    nets.add_argument(
-        "--source", type=Path, required=True, metavar="LMDB", help="the labelled domain"
-    )
-    nets.add_argument(
+    add = commands["nets"].add_argument
+    add("--source", type=Path, required=True, metavar="LMDB", help="the labelled domain")
+    add(
         "--target",
         type=Path,
         required=True,
         metavar="LMDB",
-        help="the domain to adapt to; its labels are only for tests",
+        help="the domain to adapt to; any labels are only for scoring",
     )
-    nets.add_argument(
+    add(
         "--out",
         type=Path,
         required=True,
         metavar="DIR",
         help="for the prototxts, and later the snapshots",
     )
-    add_run_options(nets, backbone="caffenet")
+    add_run_options(commands["nets"], backbone="caffenet")
+
+    for name in ("adapt", "predict", "evaluate", "prepare"):
+        commands[name].add_argument(
+            "--skip-bad", action="store_true", help="leave out images that cannot be read"
+        )
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
-    caffe.init_log(2, True)
-    # As with Ctrl-C, SIGTERM unwinds, so that drafts are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        arguments.run(arguments)
-    except (InputError, OSError, caffe.Error) as error:
-        print(f"c2dan: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    return 0
+    return exit_status("c2dan", lambda: COMMANDS[arguments.command](arguments))

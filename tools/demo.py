@@ -1,10 +1,6 @@
 """Source-only against DAN and C2DAN, from printed digits to handwritten ones."""
 
-import os
-import re
 import statistics
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +8,7 @@ from ..data_prep import digits
 from ..data_prep.folders import read_folder
 from ..data_prep.parallel import cores
 from ..data_prep.prepare import prepare
+from . import training
 from .nets import Options, make_recipe, write_nets
 
 METHODS = ("source-only", "dan", "c2dan")
@@ -21,15 +18,12 @@ SEEDS = (0, 1, 2)
 def train(folder: Path, method: str, seed: int) -> float:
     """Runs `caffe train` on one core, and returns the last iteration's accuracy in percent."""
     out = folder / f"{method}-{seed}"
-    options = Options(method, "small", seed=seed)
-    write_nets(make_recipe(folder / "fonts.lmdb", folder / "handwriting.lmdb", out, options), out)
-    command = [sys.executable, "-m", "caffe", "train", "-solver", str(out / "solver.prototxt")]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOG_logtostderr": "1"}
-    done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True)
-    (out / "train.log").write_text(done.stderr)
-    if done.returncode:
-        raise OSError(f"caffe train failed: {done.stderr.splitlines()[-1:]}")
-    return 100 * float(re.findall(r"accuracy = (\S+)", done.stderr)[-1])
+    recipe = make_recipe(
+        folder / "fonts.lmdb", folder / "handwriting.lmdb", out, Options(method, "small", seed=seed)
+    )
+    write_nets(recipe, out)
+    training.train(out, recipe.iterations, {"OMP_NUM_THREADS": "1"}, quiet=True)
+    return 100 * training.read_curves(out)["accuracy"][recipe.iterations]
 
 
 def demo(folder: Path) -> None:

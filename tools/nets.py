@@ -1,15 +1,24 @@
 """From a user's choices to a folder of prototxts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..data_prep.database import read_domain
+from ..data_prep.cache import cached
+from ..data_prep.database import Domain, read_domain
 from ..data_prep.errors import InputError
 from ..data_prep.whole import write_text
 from ..prototxt.backbones import BACKBONES
 from ..prototxt.files import prototxts
-from ..prototxt.recipe import Recipe, paper_loss_weights
-from .weights import MEAN_FILE, layers_in, loadable, write_mean_file
+from ..prototxt.recipe import (
+    CONVENTIONS,
+    LOSS_SYMBOLS,
+    METHODS,
+    LossWeights,
+    Recipe,
+    paper_loss_weights,
+)
+from .weights import MEAN_FILE, layers_in, loadable, save_weights, write_mean_file
 
 RANDOM_WEIGHTS = "none"
 
@@ -22,7 +31,7 @@ class Options:
     backbone: str = "caffenet"
     iterations: int | None = None
     seed: int = 0
-    weights: str | None = None  # a .caffemodel, or "none"
+    weights: str | Path | None = None  # a .caffemodel, or "none"
     freeze: str | None = None  # the last frozen stage, or "none"
     conventions: str | None = None
     mmd: float | None = None
@@ -31,6 +40,32 @@ class Options:
     batch: tuple[int, int] = (64, 64)
     numpy_layers: bool = False
     bfloat16: bool = False
+
+    def __post_init__(self) -> None:
+        for name, choices in (
+            ("method", METHODS),
+            ("backbone", BACKBONES),
+            ("conventions", [None, *CONVENTIONS]),
+        ):
+            if getattr(self, name) not in choices:
+                raise InputError(f"The {name} must be one of {', '.join(filter(None, choices))}.")
+        for name, lowest in (
+            ("iterations", 1),
+            ("seed", 0),
+            ("mmd", 0),
+            ("confusion", 0),
+            ("entropy", 0),
+        ):
+            if (value := getattr(self, name)) is not None and not lowest <= value < 2**31:
+                raise InputError(
+                    f"{LOSS_SYMBOLS.get(name, name)} is {value}; it must be {lowest} or more."
+                )
+
+    def with_loss_weights(self, usual: LossWeights) -> "Options":
+        return replace(
+            self,
+            **{term: getattr(usual, term) for term in LOSS_SYMBOLS if getattr(self, term) is None},
+        )
 
 
 def find_weights(options: Options) -> tuple[Path | None, tuple[str, ...]]:
@@ -48,6 +83,18 @@ def find_weights(options: Options) -> tuple[Path | None, tuple[str, ...]]:
     return path, layers
 
 
+def with_fetched_weights(options: Options, check: Callable[[Options], object] = id) -> Options:
+    """Unless they are named or in models/, the weights are downloaded into the cache, once.
+
+    `check` runs first, so that bad input is refused before a download.
+    """
+    path, _ = find_weights(options)
+    if path and not path.exists():
+        check(options)
+        path = cached("weights", path.name, lambda out: save_weights(options.backbone, out))
+    return replace(options, weights=path or RANDOM_WEIGHTS)
+
+
 def frozen_stages(options: Options) -> tuple[str, ...]:
     backbone = BACKBONES[options.backbone]
     choices = ("none", *backbone.stages)
@@ -59,24 +106,26 @@ def frozen_stages(options: Options) -> tuple[str, ...]:
 
 
 def make_recipe(source: Path, target: Path, out: Path, options: Options) -> Recipe:
-    """Paths become absolute, so that the solver runs from any folder."""
-    backbone, out = BACKBONES[options.backbone], out.absolute()
-    given = {
-        name: value
-        for name in ("mmd", "confusion", "entropy")
-        if (value := getattr(options, name)) is not None
-    }
-    domains = read_domain(source.absolute()), read_domain(target.absolute())
+    """For two LMDBs. Paths become absolute, so that the solver runs from any folder."""
+    return recipe_for(
+        read_domain(source.absolute()), read_domain(target.absolute()), out.absolute(), options
+    )
+
+
+def recipe_for(source: Domain, target: Domain, out: Path, options: Options) -> Recipe:
+    backbone = BACKBONES[options.backbone]
+    options = options.with_loss_weights(paper_loss_weights(source.path))
     weights, pretrained = find_weights(options)
     return Recipe(
-        *domains,
+        source,
+        target,
         options.method,
         options.backbone,
         folder=out,
         snapshots=out,
         iterations=options.iterations or backbone.iterations,
         conventions=options.conventions or backbone.conventions,
-        loss_weights=replace(paper_loss_weights(source.absolute()), **given),
+        loss_weights=LossWeights(**{term: getattr(options, term) for term in LOSS_SYMBOLS}),
         weights=weights,
         pretrained=pretrained,
         frozen=frozen_stages(options),

@@ -1,6 +1,7 @@
 """Pretrained weights: fetched or converted, checked against the backbone, saved as a .caffemodel."""
 
 import tempfile
+from functools import lru_cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,15 @@ from google.protobuf.message import DecodeError
 import caffe
 from caffe.proto import caffe_pb2
 
+from ..data_prep.cache import stamp
+from ..data_prep.database import packed_floats
 from ..data_prep.errors import InputError, listed
 from ..data_prep.whole import require_new, whole
 from ..prototxt.backbones import BACKBONES, TORCH_DEVIATION, TORCH_SCALE
 from ..prototxt.blocks import Builder, stage_of
 from .checkpoints import Arrays, read_arrays
 from .download import Download
+from .model import open_net
 
 MEAN_FILE = "imagenet_mean.binaryproto"
 DOWNLOADS = {
@@ -50,6 +54,11 @@ Layers = dict[str, list[Any]]  # each layer's blobs
 
 
 def layers_in(model: Path) -> list[str]:
+    return layers_in_stamped(model, stamp(model))
+
+
+@lru_cache(maxsize=4)
+def layers_in_stamped(model: Path, _: object) -> list[str]:
     """The layers that a .caffemodel, of the current or the older kind, has weights for."""
     try:
         net = caffe_pb2.NetParameter.FromString(model.read_bytes())
@@ -58,12 +67,6 @@ def layers_in(model: Path) -> list[str]:
             f"{model} is cut short, or is not a .caffemodel. 'c2dan weights' converts other formats."
         ) from None
     return [layer.name for layer in (*net.layer, *net.layers) if layer.blobs]
-
-
-def open_net(proto: Any) -> Any:
-    with tempfile.NamedTemporaryFile("w", suffix=".prototxt") as file:
-        print(proto, file=file, flush=True)
-        return caffe.Net(file.name, caffe.TEST)
 
 
 def backbone_net(name: str, last: str) -> Any:
@@ -152,18 +155,21 @@ def write_mean_file(path: Path) -> None:
     """The ImageNet mean image, which ships with Caffe."""
     with (resources.files("caffe") / "imagenet/ilsvrc_2012_mean.npy").open("rb") as file:
         mean = np.load(file)
-    blob = caffe_pb2.BlobProto(num=1, channels=3, height=256, width=256, data=mean.ravel().tolist())
+    blob = caffe_pb2.BlobProto(num=1, channels=3, height=256, width=256)
     with whole(path) as draft:
-        draft.write_bytes(blob.SerializeToString())
+        draft.write_bytes(blob.SerializeToString() + packed_floats(blob.DATA_FIELD_NUMBER, mean))
+
+
+def save_weights(backbone: str, out: Path, source: Path | None = None) -> None:
+    with tempfile.TemporaryDirectory(dir=out.parent) as folder:
+        convert(backbone, source or DOWNLOADS[backbone].fetch(Path(folder))).save(out)
 
 
 def write_weights(backbone: str, out: Path, source: Path | None = None) -> list[str]:
-    """Returns the stages that `out` holds."""
+    """With the mean file beside them, if the backbone has one. Returns the stages that `out` holds."""
     with whole(out) as draft:
         require_new(out)
-        with tempfile.TemporaryDirectory(dir=draft.parent) as folder:
-            net = convert(backbone, source or DOWNLOADS[backbone].fetch(Path(folder)))
-        net.save(draft)
+        save_weights(backbone, draft, source)
         if BACKBONES[backbone].mean_image and not out.with_name(MEAN_FILE).exists():
             write_mean_file(out.with_name(MEAN_FILE))
-    return loadable(backbone, out, list(net.params))
+    return loadable(backbone, out, layers_in(out))

@@ -12,7 +12,8 @@ void RequireLabels(const Blob<Dtype>& labels, int classes, std::optional<int> ig
     if (ignored && label == *ignored) return;
     REQUIRE(label >= 0 && label < classes && label == std::floor(label))
         << "label " << label << " is not one of the classes 0 to " << classes - 1 << "."
-        << (label == -1 ? " Unlabelled records have label -1, and cannot be scored." : "");
+        << (label == -1 ? " Records without a label, or of a class that training lacks, have -1."
+                        : "");
   });
 }
 

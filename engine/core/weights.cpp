@@ -48,9 +48,15 @@ bool Learns(Layer<Dtype>& layer) {
 
 template <typename Dtype>
 void LoadWeights(Net<Dtype>* net, const string& files) {
+  LoadWeights(net, SplitFiles(files));
+}
+
+template <typename Dtype>
+void LoadWeights(Net<Dtype>* net, const vector<string>& names) {
+  const string files = boost::join(names, " and ");
   const vector<uint64_t> filled = WeightVersions(*net);
   vector<uint64_t> loaded = filled;
-  for (const string& file : SplitFiles(files)) {
+  for (const string& file : names) {
     LOG(INFO) << "Finetuning from " << file;
     net->CopyTrainedLayersFrom(file);
     const vector<uint64_t> before = std::exchange(loaded, WeightVersions(*net));
@@ -86,6 +92,8 @@ void ShareWeights(Net<Dtype>* test_net, const Net<Dtype>& train_net, const strin
 
 template void LoadWeights(Net<float>*, const string&);
 template void LoadWeights(Net<double>*, const string&);
+template void LoadWeights(Net<float>*, const vector<string>&);
+template void LoadWeights(Net<double>*, const vector<string>&);
 template void ShareWeights(Net<float>*, const Net<float>&, const string&);
 template void ShareWeights(Net<double>*, const Net<double>&, const string&);
 

@@ -9,6 +9,8 @@ namespace caffe {
 // be loaded nor trained. Logs the layers that stay new.
 template <typename Dtype>
 void LoadWeights(Net<Dtype>* net, const string& files);
+template <typename Dtype>
+void LoadWeights(Net<Dtype>* net, const vector<string>& files);
 
 // A solver's test net takes the training net's weights, and from `files` those it alone has.
 template <typename Dtype>

@@ -1,21 +1,46 @@
-// Renumbers one LMDB's labels to another's, by class name.
+// Labels are matched between data sets by class name, never by position.
+//
+// Line i of `classes.txt` in an LMDB's folder names label i. Without that file, as in stock Caffe's
+// LMDBs, a label's name is its number.
 #pragma once
 
-#include "caffe/common.hpp"
+#include "caffe/net.hpp"
 
 namespace caffe {
 
-// Line i of `classes.txt` in an LMDB's folder names label i. Without that file, as in stock Caffe's
-// LMDBs, a label's name is its number.
+using ClassNames = vector<string>;
+
+ClassNames ReadClassNames(const string& lmdb);
+
 class ClassMap {
  public:
-  ClassMap(const string& from, const string& to);
-  int operator()(int label) const;
+  ClassMap(const ClassNames& from, const ClassNames& to);
+  string NameOf(int label) const;
+  // Nothing if `to` lacks the class.
+  std::optional<int> operator()(int label) const;
 
  private:
-  string from_, to_;
-  vector<string> from_names_;
-  map<string, int> to_labels_;
+  ClassNames from_;
+  map<string, int> to_;
 };
+
+// A data layer whose labels have names. In training it records them in its data_param, and so in
+// the saved model.
+class NamedLabels {
+ public:
+  virtual ~NamedLabels() = default;
+  // Renumbers the labels to whichever of `known` shares the most names with them.
+  virtual void Adopt(const vector<ClassNames>& known, bool scored) = 0;
+};
+
+// Each data layer follows the layers before it.
+template <typename Dtype>
+void MatchClasses(const Net<Dtype>& net);
+
+// A test net's data layers follow those that its weights were trained with.
+template <typename Dtype>
+void MatchClasses(const Net<Dtype>& net, const Net<Dtype>& trained);
+template <typename Dtype>
+void MatchClasses(const Net<Dtype>& net, const NetParameter& trained);
 
 }  // namespace caffe

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "engine/core/parallel_for.hpp"
-#include "engine/core/random.hpp"
+#include "engine/data/image_data_layer.hpp"
 
 namespace caffe {
 
@@ -12,11 +12,63 @@ void DataLayer<Dtype>::LayerSetUp(Blobs, Blobs top) {
   const DataParameter& param = data_param();
   rows_ = batch_size();
   REQUIRE(rows_ > 0) << "batch_size is " << param.batch_size() << ".";
-  records_.emplace(param.source());
-  LOG(INFO) << "Opened lmdb " << param.source() << " (" << records() << " records)";
+  Open();
   transform_.emplace(this->layer_param_.transform_param(), this->phase_);
-  if (param.has_classes_from()) class_map_.emplace(param.source(), param.classes_from());
-  if (this->phase_ == TRAIN && top.size() > 1 && !param.has_shuffle()) RequireMixedClasses();
+  if (top.size() == 1) return;
+  names_ = ReadClassNames(records_->path());
+  NumberLabelsAs(param.has_classes_from() ? ReadClassNames(param.classes_from()) : names_);
+  if (this->phase_ == TRAIN && !param.has_shuffle()) RequireMixedClasses();
+}
+
+template <typename Dtype>
+void DataLayer<Dtype>::Open() {
+  const string& source = data_param().source();
+  Datum first;
+  if (this->layer_param_.type() != "ImageData") records_.emplace(source).Read(0, &first);
+  if (!records_ || first.encoded()) {
+    REQUIRE(decode_images) << source << " needs images decoded, which the Python package does.";
+    records_.emplace(decode_images(this->layer_param_));
+  }
+  LOG(INFO) << "Opened lmdb " << records_->path() << " (" << records() << " records)";
+}
+
+template <typename Dtype>
+void DataLayer<Dtype>::NumberLabelsAs(const ClassNames& names) {
+  if (names != names_ || class_map_) class_map_.emplace(names_, names);
+  if (this->phase_ != TRAIN) return;
+  this->layer_param_.mutable_data_param()->mutable_class_name()->Clear();
+  for (const string& name : names) this->layer_param_.mutable_data_param()->add_class_name(name);
+}
+
+template <typename Dtype>
+void DataLayer<Dtype>::Adopt(const vector<ClassNames>& known, bool scored) {
+  // Numbers are taken as they stand.
+  const bool numbers = std::all_of(
+      names_.begin(), names_.end(),
+      [label = 0](const string& name) mutable { return name == std::to_string(label++); });
+  if (numbers || known.empty() || data_param().has_classes_from()) return;
+  const set<string> own(names_.begin(), names_.end());
+  const auto shared = [&](const ClassNames& names) {
+    return std::count_if(names.begin(), names.end(),
+                         [&](const string& name) { return own.count(name); });
+  };
+  const ClassNames& best =
+      *std::max_element(known.begin(), known.end(),
+                        [&](const auto& a, const auto& b) { return shared(a) < shared(b); });
+  REQUIRE(shared(best) || !scored)
+      << data_param().source() << " shares no class name with the training data.";
+  if (shared(best)) NumberLabelsAs(best);
+}
+
+// In training, a label of an unknown class is only wrong if a loss reads it.
+template <typename Dtype>
+int DataLayer<Dtype>::Label(const Datum& datum) const {
+  if (!class_map_) return datum.label();
+  const std::optional<int> label = (*class_map_)(datum.label());
+  REQUIRE(label || (this->phase_ == TRAIN && !data_param().has_classes_from()))
+      << data_param().source() << " has the class '" << class_map_->NameOf(datum.label())
+      << "', which the training data lacks.";
+  return label.value_or(-1);
 }
 
 // Looks at neighbouring records across the LMDB. In class order nearly all pairs share a label,
@@ -39,9 +91,9 @@ void DataLayer<Dtype>::RequireMixedClasses() const {
   constexpr double kEnoughEvidence = 10;
   const double unlike = pairs - alike, unlike_by_chance = pairs - by_chance;
   REQUIRE(unlike_by_chance < kEnoughEvidence || unlike > unlike_by_chance / 3)
-      << records_->path()
-      << " is stored in class order, which trains badly. Add 'shuffle: true' to "
-      << "data_param, here and in any layer paired with it ('shuffle: false' keeps the order).";
+      << data_param().source()
+      << " is stored in class order, which trains badly. Set 'shuffle: true' here and in any layer "
+         "paired with it ('shuffle: false' keeps the order).";
 }
 
 template <typename Dtype>
@@ -86,9 +138,9 @@ void DataLayer<Dtype>::Forward_cpu(Blobs, Blobs top) {
     for (int64_t row = begin; row < end; ++row) {
       records_->Read(indices[row], &datum);
       REQUIRE(transform_->Shape(datum) == shape)
-          << "the records of " << records_->path() << " differ in size. Resize or crop them.";
+          << "the records of " << data_param().source() << " differ in size. Resize or crop them.";
       transform_->Apply(datum, Draw(key, row), data + row * size);
-      if (labels) labels[row] = class_map_ ? (*class_map_)(datum.label()) : datum.label();
+      if (labels) labels[row] = Label(datum);
     }
   });
   ++batch_;
@@ -96,5 +148,6 @@ void DataLayer<Dtype>::Forward_cpu(Blobs, Blobs top) {
 
 INSTANTIATE_CLASS(DataLayer);
 REGISTER_LAYER_CLASS(Data);
+REGISTER_LAYER_CLASS(ImageData);
 
 }  // namespace caffe

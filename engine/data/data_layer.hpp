@@ -6,6 +6,7 @@
 
 #include "caffe/layer.hpp"
 #include "caffe/util/db.hpp"
+#include "engine/core/random.hpp"
 #include "engine/core/run.hpp"
 #include "engine/data/class_map.hpp"
 #include "engine/data/lmdb_records.hpp"
@@ -14,8 +15,15 @@
 
 namespace caffe {
 
+// Returns the path of an LMDB of raw records, for a layer that names images or encoded records.
+// The Python module supplies it, so that there is one image decoder.
+inline std::function<string(const LayerParameter&)> decode_images;
+
 template <typename Dtype>
-class DataLayer : public Layer<Dtype>, public RecordSource, public fast::FastLayer {
+class DataLayer : public Layer<Dtype>,
+                  public RecordSource,
+                  public NamedLabels,
+                  public fast::FastLayer {
  public:
   using Blobs = const vector<Blob<Dtype>*>&;
   using Layer<Dtype>::Layer;
@@ -32,17 +40,23 @@ class DataLayer : public Layer<Dtype>, public RecordSource, public fast::FastLay
   void Seek(int64_t batch) override { batch_ = batch; }
   void Shorten(int rows) override { rows_ = rows; }
 
+  void Adopt(const vector<ClassNames>& known, bool scored) override;
+
  protected:
   void Forward_cpu(Blobs bottom, Blobs top) override;
   void Backward_cpu(Blobs, const vector<bool>&, Blobs) override {}
 
  private:
   const DataParameter& data_param() const { return this->layer_param_.data_param(); }
+  void Open();
+  void NumberLabelsAs(const ClassNames& names);
+  int Label(const Datum& datum) const;
   int64_t RecordAt(int row);
   void RequireMixedClasses() const;
 
   std::optional<LmdbRecords> records_;
   std::optional<Transform<Dtype>> transform_;
+  ClassNames names_;
   std::optional<ClassMap> class_map_;
   int64_t batch_ = 0;
   int rows_ = 0;

@@ -20,8 +20,6 @@ Transform<Dtype>::Transform(const TransformationParameter& param, Phase phase)
 
 template <typename Dtype>
 vector<int> Transform<Dtype>::Shape(const Datum& datum) const {
-  REQUIRE(!datum.encoded())
-      << "the records are encoded images. Make a raw LMDB with 'c2dan prepare'.";
   const int channels = datum.channels(), height = datum.height(), width = datum.width();
   const auto size = [&] {
     return (errors::Message() << channels << " x " << height << " x " << width).str();

@@ -21,6 +21,10 @@ class Pooling : public PoolingLayer<float>, public FastLayer {
  private:
   struct Window;
   Window WindowAt(int row, int column) const;
+  void PoolRow(const float* image, int64_t channels, int row, float* out) const;
+  void UnpoolImage(const float* image, const float* gradient, int64_t channels, float* out) const;
+  template <typename Body>
+  void InBundles(int64_t planes, Body body) const;
   bool is_max() const { return layer_param_.pooling_param().pool() == PoolingParameter::MAX; }
 };
 

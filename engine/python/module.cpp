@@ -3,6 +3,7 @@
 #include "engine/core/gpu.hpp"
 #include "engine/core/random.hpp"
 #include "engine/core/run.hpp"
+#include "engine/data/data_layer.hpp"
 #include "engine/python/binding.hpp"
 
 int caffe_main(int argc, char** argv);
@@ -28,6 +29,16 @@ void InitLog(std::optional<int> level, std::optional<bool> to_stderr) {
   std::call_once(once, google::InitGoogleLogging, "caffe");
 }
 
+string DecodeImages(const LayerParameter& layer) {
+  try {
+    const auto convert = py::module_::import("c2dan.data_prep.convert");
+    return convert.attr("database_for_layer")(py::bytes(layer.SerializeAsString())).cast<Path>();
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_ValueError) && !error.matches(PyExc_OSError)) throw;
+    throw Error(py::str(error.value()).cast<string>());
+  }
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_caffe, module) {
@@ -35,6 +46,8 @@ PYBIND11_MODULE(_caffe, module) {
   gflags::SetCommandLineOption("log_year_in_prefix", "false");
   module.attr("__version__") = AS_STRING(CAFFE_VERSION);
   py::register_exception<Error>(module, "Error", PyExc_RuntimeError);
+
+  decode_images = DecodeImages;
 
   module.def("run_tool", RunTool);
   module.def("init_log", InitLog, py::arg("level") = py::none(), py::arg("stderr") = py::none());

@@ -1,6 +1,7 @@
 // Blob, Layer and Net; and Blob64, Layer64 and Net64, their double-precision forms.
 #include "caffe/layers/memory_data_layer.hpp"
 #include "caffe/util/io.hpp"
+#include "engine/core/weights.hpp"
 #include "engine/fast/net_plan.hpp"
 #include "engine/python/binding.hpp"
 
@@ -65,7 +66,7 @@ shared_ptr<Net<Dtype>> OpenNet(const Path& file, int phase, int level,
   REQUIRE(Phase_IsValid(phase)) << "The phase must be caffe.TRAIN or caffe.TEST.";
   shared_ptr<Net<Dtype>> net(
       new Net<Dtype>(file.string(), Phase(phase), level, stages ? &*stages : nullptr));
-  if (weights) net->CopyTrainedLayersFrom(weights->string());
+  if (weights) LoadWeights(net.get(), vector<string>{weights->string()});
   return net;
 }
 
@@ -118,6 +119,12 @@ void BindNet(py::module_& module, const string& suffix) {
       .def("reshape", &N::Reshape)
       .def("clear_param_diffs", &N::ClearParamDiffs, Settling())
       .def("copy_from", [](N& net, const Path& file) { net.CopyTrainedLayersFrom(file.string()); })
+      .def(
+          "load_weights",
+          [](N& net, const vector<Path>& files) {
+            LoadWeights(&net, vector<string>(files.begin(), files.end()));
+          },
+          "Like copy_from, but refuses to leave a layer neither loaded nor trained.")
       .def("share_with", &N::ShareTrainedLayersWith)
       .def(
           "release_early", [](N& net) { net.plan().ReleaseEarly(); },

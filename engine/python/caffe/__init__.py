@@ -2,7 +2,10 @@
 
 import os
 from importlib import import_module
-from typing import Any
+
+TYPE_CHECKING = False  # Importing typing would add a tenth to the command's start-up.
+if TYPE_CHECKING:
+    from typing import Any
 
 # Idle OpenMP threads spin for milliseconds by default. When other processes share the cores, that
 # slows every layer many times over. libgomp reads this as it loads.
@@ -25,7 +28,7 @@ _HOMES = {name: module for module, names in _NAMES.items() for name in names.spl
 __all__ = [*_HOMES, *_MODULES]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in __all__ and name != "_caffe":
         raise AttributeError(f"module 'caffe' has no attribute {name!r}")
     import_module(".pycaffe", __name__)  # It adds methods to Net, however the net was made.

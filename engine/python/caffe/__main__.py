@@ -8,11 +8,15 @@ from importlib import import_module
 
 def main() -> int:
     native = import_module("caffe._caffe")
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in (signal.SIGINT, signal.SIGPIPE):  # Python changes these; Caffe's tool does not.
+        signal.signal(number, signal.SIG_DFL)
     try:
         return int(native.run_tool([b"caffe", *map(os.fsencode, sys.argv[1:])]))
-    except (native.Error, ImportError) as error:
-        print(f"caffe: {error}", file=sys.stderr)
+    except (native.Error, ImportError, MemoryError) as error:
+        print(
+            f"caffe: {'Out of memory.' if isinstance(error, MemoryError) else error}",
+            file=sys.stderr,
+        )
         return 1
 
 

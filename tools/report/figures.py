@@ -1,0 +1,146 @@
+"""The report's figures."""
+
+import base64
+import html
+import io
+import warnings
+from collections.abc import Iterator
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.manifold import TSNE
+
+from ...prototxt.recipe import LOSS_SYMBOLS
+from ..run import Run
+from .records import Experiment, changed_weights, grouped, percent, task_name, task_of, variant_of
+
+# A `$` in a name is not mathematics; the browser draws the text, in any script; ids are repeatable.
+STYLE = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "c2dan",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+MOST_NAMED_CLASSES = 40
+
+
+def as_html(figure: Figure, description: str) -> str:
+    svg = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
+    text = html.escape(description)
+    return f'<figure><img alt="{text}" src="data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"><figcaption>{text}</figcaption></figure>'
+
+
+def accuracy_curves(runs: list[Run]) -> str:
+    axes = (figure := Figure((5, 3.4))).subplots()
+    for variant, seeds in grouped(runs, variant_of).items():
+        curves = [dict(run.result["curves"]["accuracy"]) for run in seeds]
+        steps = sorted(set.intersection(*map(set, curves)))
+        axes.plot(
+            steps,
+            [100 * np.mean([curve[step] for curve in curves]) for step in steps],
+            marker=".",
+            label=variant,
+        )
+    axes.set(xlabel="iteration", ylabel="target accuracy (%)")
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return as_html(figure, "Accuracy during training, mean over seeds (as the paper's Figure 5)")
+
+
+def loss_terms(run: Run) -> str:
+    axes = (figure := Figure((5, 3.4))).subplots()
+    for name, curve in run.result["curves"].items():
+        if name != "accuracy":
+            axes.plot(*np.transpose(curve), label=name, linewidth=1)
+    axes.set(xlabel="iteration", ylabel="loss, before weighting")
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return as_html(figure, f"Each loss term of {variant_of(run)}, seed {run.settings['seed']}")
+
+
+def confusion_matrix(run: Run) -> str:
+    assert run.evaluation
+    counts = np.array(run.evaluation.confusion)
+    axes = (figure := Figure((5.6, 5))).subplots()
+    image = axes.imshow(
+        counts / counts.sum(axis=1, keepdims=True).clip(1),
+        cmap="Blues",
+        vmin=0,
+        vmax=1,
+        interpolation="none",
+    )
+    figure.colorbar(image, shrink=0.7, label="share of the true class")
+    if len(counts) <= MOST_NAMED_CLASSES:
+        names = ["".join(filter(str.isprintable, name))[:24] for name in run.classes]
+        axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
+        axes.set_yticks(range(len(names)), names, fontsize=7)
+    axes.set(xlabel="predicted", ylabel="true")
+    return as_html(figure, f"Confusion matrix of {variant_of(run)}, seed {run.settings['seed']}")
+
+
+def embeddings(run: Run) -> str:
+    figure = Figure((7.5, 3.6))
+    titles = {"before": "before training", "after": "fc7 after training"}
+    with np.load(run.folder / "features.npz") as features:
+        for axes, (when, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+            rows = features[when]
+            # t-SNE cannot place rows that are all the same.
+            points = (
+                TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(
+                    rows
+                )
+                if rows.any()
+                else np.zeros((len(rows), 2))
+            )
+            for half, domain in zip(np.split(points, 2), ("source", "target"), strict=True):
+                axes.scatter(*half.T, s=9, label=domain, alpha=0.7, linewidths=0)
+            axes.set(
+                title=f"{title}; A-distance {run.result['a_distance'][when]:.2f}",
+                xticks=[],
+                yticks=[],
+            )
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return as_html(figure, f"t-SNE of the two domains under {variant_of(run)}")
+
+
+def task_figures(runs: list[Run]) -> Iterator[str]:
+    """Curves for every usual variant, and details for the last method's first seed."""
+    usual = [run for run in runs if not changed_weights(run)] or runs
+    shown = next(run for run in usual if run.settings["method"] == usual[-1].settings["method"])
+    with matplotlib.rc_context(STYLE):
+        if shown.evaluation:
+            yield accuracy_curves(usual)
+        yield loss_terms(shown)
+        if shown.evaluation:
+            yield confusion_matrix(shown)
+        yield embeddings(shown)
+
+
+def weight_sweeps(experiment: Experiment) -> Iterator[str]:
+    """A figure for each loss weight of which some method was run with several values."""
+    for term, symbol in LOSS_SYMBOLS.items():
+        lines = {}
+        for (task, variant), runs in grouped(
+            experiment.scored, lambda run, term=term: (task_of(run), variant_of(run, term))
+        ).items():  # type: ignore[misc]
+            by_value = grouped(runs, lambda run, term=term: run.settings["loss_weights"][term])  # type: ignore[misc]
+            if len(by_value) > 1:
+                lines[f"{variant}, {task_name(task)}"] = sorted(
+                    (value, np.mean(list(map(percent, same)))) for value, same in by_value.items()
+                )
+        if not lines:
+            continue
+        with matplotlib.rc_context(STYLE):
+            axes = (figure := Figure((4, 3))).subplots()
+            for label, points in lines.items():
+                axes.plot(*np.transpose(points), marker="o", label=label)
+            axes.set(xlabel=symbol, ylabel="target accuracy (%)")
+            axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+            yield as_html(
+                figure,
+                f"Accuracy against {symbol} (as Figure 6). To choose a weight by it is to use an oracle.",
+            )

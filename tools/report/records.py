@@ -1,0 +1,137 @@
+"""Finds finished runs, and groups those that may stand in one table."""
+
+import json
+import sys
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from ...data_prep.errors import InputError
+from ...prototxt.backbones import BACKBONES
+from ...prototxt.paper import DATASETS, Task
+from ...prototxt.recipe import LOSS_SYMBOLS, METHODS, paper_loss_weights
+from ..run import Run
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def grouped(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
+    groups: dict[Key, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(key(run), []).append(run)
+    return groups
+
+
+def task_of(run: Run) -> Task:
+    return run.description["task"]["source"], run.description["task"]["target"]
+
+
+def task_name(task: Task) -> str:
+    return " → ".join(task)
+
+
+def percent(run: Run) -> float:
+    assert run.evaluation
+    return 100 * run.evaluation.accuracy
+
+
+def changed_weights(run: Run) -> dict[str, float]:
+    """The loss weights that are not the paper's for this source."""
+    usual = asdict(
+        paper_loss_weights(Path(run.description["task"].get("dataset", ""), task_of(run)[0]))
+    )
+    return {
+        term: value for term, value in run.settings["loss_weights"].items() if value != usual[term]
+    }
+
+
+def variant_of(run: Run, leave_out: str = "") -> str:
+    """The method, with whatever was changed from its usual settings."""
+    notes = [
+        f"{LOSS_SYMBOLS[term]} {value:g}"
+        for term, value in changed_weights(run).items()
+        if term != leave_out
+    ]
+    if run.settings["conventions"] != BACKBONES[run.settings["backbone"]].conventions:
+        notes.insert(0, f"{run.settings['conventions']} conventions")
+    return str(run.settings["method"]) + (f" ({', '.join(notes)})" if notes else "")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Runs that differ only in task, variant and seed."""
+
+    dataset: str  # empty for users' own data
+    runs: list[Run]
+
+    @property
+    def title(self) -> str:
+        settings = self.runs[0].settings
+        frozen = f"frozen to {settings['frozen'][-1]}" if settings["frozen"] else "nothing frozen"
+        weights = f"weights {settings['weights'][:8]}" if settings["weights"] else "random weights"
+        notes = [
+            settings["backbone"],
+            frozen,
+            weights,
+            f"{settings['iterations']} iterations",
+            "batch {} + {}".format(*settings["batch"]),
+        ]
+        notes += [name.replace("_", " ") for name in ("bfloat16", "numpy_layers") if settings[name]]
+        return f"{self.dataset or task_name(task_of(self.runs[0]))}: {', '.join(notes)}"
+
+    @property
+    def tasks(self) -> list[Task]:
+        known = DATASETS[self.dataset].tasks if self.dataset else ()
+        present = set(map(task_of, self.runs))
+        return [task for task in known if task in present] + sorted(present - set(known))
+
+    @property
+    def scored(self) -> list[Run]:
+        return [run for run in self.runs if run.evaluation]
+
+
+def experiment_key(run: Run) -> str:
+    dataset = run.description["task"].get("dataset")
+    varying = {"method", "seed", "conventions", "loss_weights"} | (
+        {"source", "target"} if dataset else set()
+    )
+    return json.dumps(
+        [dataset, {name: value for name, value in run.settings.items() if name not in varying}]
+    )
+
+
+def find_experiments(folder: Path) -> list[Experiment]:
+    found = sorted(
+        path.parent
+        for path in folder.rglob("run.json")
+        if not any(part.endswith(".partial") for part in path.parts)
+    )
+    runs = [Run(path) for path in found if (path / "result.json").exists()]
+    if not runs:
+        raise InputError(f"{folder} holds no finished run.")
+    if len(runs) < len(found):
+        print(f"{len(found) - len(runs)} unfinished runs are left out.", file=sys.stderr)
+    runs.sort(
+        key=lambda run: (
+            list(METHODS).index(run.settings["method"]),
+            variant_of(run),
+            run.settings["seed"],
+        )
+    )
+    experiments = []
+    for _, group in sorted(grouped(runs, experiment_key).items()):
+        for twins in grouped(
+            group, lambda run: (task_of(run), variant_of(run), run.settings["seed"])
+        ).values():
+            if len(twins) > 1:
+                raise InputError(
+                    f"{twins[0].folder} and {twins[1].folder} are the same run, and would count twice."
+                )
+        for task, same in grouped(group, task_of).items():
+            if len({(run.settings["source"], run.settings["target"]) for run in same}) > 1:
+                raise InputError(
+                    f"The runs of {task_name(task)} in {folder} were not all on the same images."
+                )
+        experiments.append(Experiment(group[0].description["task"].get("dataset", ""), group))
+    return experiments

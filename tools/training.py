@@ -1,0 +1,109 @@
+"""Runs `caffe train` in a run folder, from its newest snapshot, and reads the log."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..data_prep.errors import InputError
+from ..data_prep.parallel import progress
+
+Curves = dict[str, dict[int, float]]  # each output's value, by iteration
+ITERATION = re.compile(r"\] Iteration (\d+)")
+OUTPUT = re.compile(r"\] +(?:Train|Test) net output #\d+: (\w+) = (\S+)")
+RUNNING: set["subprocess.Popen[str]"] = set()
+
+
+def snapshot_iteration(path: Path) -> int:
+    return int(re.findall(r"\d+", path.name)[0])
+
+
+def newest_snapshot(folder: Path) -> Path | None:
+    """The state file is written last, so its weights are there too."""
+    return max(folder.glob("snapshot_iter_*.solverstate"), key=snapshot_iteration, default=None)
+
+
+def remove_snapshots(folder: Path, before: int) -> None:
+    for path in folder.glob("snapshot_iter_*"):
+        if snapshot_iteration(path) < before:
+            path.unlink()
+
+
+def stop_all() -> None:
+    """Each `caffe train` snapshots and stops."""
+    for process in list(RUNNING):
+        process.terminate()
+
+
+def train(
+    folder: Path,
+    iterations: int,
+    environment: Mapping[str, str] | None = None,
+    lock: int | None = None,
+    quiet: bool = False,
+) -> None:
+    """Keeps only the newest snapshot. Caffe inherits `lock`, and so holds the folder while it lives."""
+    command = [sys.executable, "-P", "-m", "caffe", "train", "-solver", "solver.prototxt"]
+    state = newest_snapshot(folder)
+    start = snapshot_iteration(state) if state else 0
+    line = ""
+    with (
+        (folder / "train.log").open("a", buffering=1) as log,
+        progress("Training", iterations, "step", start, quiet) as bar,
+        subprocess.Popen(
+            command + (["-snapshot", state.name] if state else []),
+            cwd=folder,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            env={
+                **os.environ,
+                "GLOG_logtostderr": "1",
+                "GLOG_minloglevel": "0",
+                **(environment or {}),
+            },
+            pass_fds=[lock] if lock else [],
+        ) as process,
+    ):
+        assert process.stderr
+        RUNNING.add(process)
+        try:
+            for line in process.stderr:
+                log.write(line)
+                if reached := ITERATION.search(line):
+                    bar.update(int(reached[1]) - bar.n)
+                if "Testing net" in line or "Snapshotting to" in line:
+                    remove_snapshots(
+                        folder,
+                        snapshot_iteration(state) if (state := newest_snapshot(folder)) else 0,
+                    )
+        except BaseException:
+            process.terminate()
+            log.writelines(process.stderr)
+            raise
+        finally:
+            RUNNING.discard(process)
+    if process.returncode in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+        raise InterruptedError(f"Training in {folder} was stopped. The same command continues it.")
+    if process.returncode:
+        cause = (
+            line.strip().removeprefix("caffe: ")
+            if process.returncode == 1
+            else f"caffe ended with status {process.returncode}."
+        )
+        raise InputError(f"{cause} The log is {folder / 'train.log'}.")
+
+
+def read_curves(folder: Path) -> Curves:
+    """Iterations that were run again after an interruption count once."""
+    curves: Curves = {}
+    iteration = 0
+    for line in (folder / "train.log").read_text(errors="replace").split("\n"):
+        if reached := ITERATION.search(line):
+            iteration = int(reached[1])
+        elif output := OUTPUT.search(line):
+            curves.setdefault(output[1], {})[iteration] = float(output[2])
+    return curves
