@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 # A compiler needs up to 2 GB, so the default of cores + 2 jobs can exhaust a small machine.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-.PHONY: demo test install system lint format conformance prototxts clean
+.PHONY: demo test install system lint format conformance sanitize prototxts clean
 
 demo: install
 	$(BIN)/c2dan demo
@@ -40,7 +40,7 @@ lint: $(VENV)/.requirements
 	rm -rf build/typed && mkdir -p build/typed/c2dan
 	cp -r data_prep layers prototxt tools build/typed/c2dan/
 	mv build/typed/c2dan/tools/package.py build/typed/c2dan/__init__.py
-	cp -r engine/python/caffe engine/*.py benchmarks build/typed/
+	cp -r engine/python/caffe engine/*.py benchmarks/*.py build/typed/
 	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy --explicit-package-bases .
 
 format: $(VENV)/.requirements
@@ -48,12 +48,26 @@ format: $(VENV)/.requirements
 	$(BIN)/clang-format -i $(CXX_FILES)
 
 # Upstream's own tests. docs/architecture.md lists those that are left out.
+# The pycaffe ones use two names that Python 3.12 dropped.
 conformance: install
+	@engine/install_system_packages.sh graphviz
 	$(BIN)/pip install --quiet --group conformance
 	cmake --build $(BUILD) --target conformance
 	cd $(BUILD)/caffe && GLOG_minloglevel=2 ../engine/conformance \
 	  $$($(BIN)/python -c "import caffe; print('' if caffe.gpu_count() else '--gtest_filter=-*GPU*')")
-	cd $(BUILD)/caffe/python/caffe/test && GLOG_minloglevel=2 $(BIN)/python -m unittest
+	cd $(BUILD)/caffe/python/caffe/test && GLOG_minloglevel=2 $(BIN)/python -c \
+	  "import unittest; T = unittest.TestCase; T.assertEquals, T.assertRaisesRegexp = T.assertEqual, T.assertRaisesRegex; unittest.main(None)"
+
+# The tests of the C++ code, under AddressSanitizer and UBSan. Python itself leaks, so leaks are off.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZED := $(addprefix tests/test_,$(addsuffix .py,mmd_layer other_layers original_numbers fast_layers data_layer image_tools tool))
+sanitize: install
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --upgrade --target build/sanitized . \
+	  -Cbuild-dir=build/sanitize -Cinstall.strip=false -Ccmake.build-type=None \
+	  -Ccmake.define.CMAKE_CXX_FLAGS="-O1 -g1 -DNDEBUG $(SANITIZERS)"
+	PYTHONPATH=$(abspath build/sanitized) LD_LIBRARY_PATH=$(abspath $(VENV))/lib ASAN_OPTIONS=detect_leaks=0 \
+	  LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	  $(BIN)/pytest --capture=sys $(SANITIZED)
 
 prototxts: install
 	$(BIN)/python -m c2dan.prototxt.paper

@@ -12,7 +12,7 @@ MAX_PIXELS = 1 << 28
 os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))  # OpenCV reads both on import.
 os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
 
-import cv2  # noqa: E402
+import cv2 as cv2  # noqa: E402  # Other modules take it from here.
 
 Image = NDArray[np.uint8]
 JPEG_START = b"\xff\xd8"
@@ -32,7 +32,7 @@ def on_white(colours: Image, stored: NDArray[np.generic]) -> Image:
         fitting, key=lambda turned: cv2.norm(turned[..., :3].copy(), colours, cv2.NORM_L1)
     )
     alpha = upright[..., 3:].astype(np.uint16)
-    return ((upright[..., :3] * alpha + 255 * (255 - alpha) + 127) // 255).astype(np.uint8)
+    return np.asarray((upright[..., :3] * alpha + 255 * (255 - alpha) + 127) // 255, np.uint8)
 
 
 def decode(content: bytes) -> Image:

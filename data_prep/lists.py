@@ -50,8 +50,10 @@ def read_rows(file: Path) -> Iterator[Row]:
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file}, line {line}: not UTF-8 text. Save the list as UTF-8.") from None
+        number = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{file}, line {number}: not UTF-8 text. Save the list as UTF-8."
+        ) from None
     headings: list[str] = []
     started = False
     for number, line in enumerate(text.split("\n"), start=1):

@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Never, TypeVar
 
 from tqdm import tqdm
 
@@ -19,7 +19,7 @@ def cores() -> int:
 
 def progress(
     description: str, total: int, unit: str, initial: int = 0, quiet: bool = False
-) -> "tqdm[None]":
+) -> "tqdm[Never]":
     """A bar on a terminal; elsewhere, an update every half minute of a long job."""
     terminal = sys.stderr.isatty()
     pace = 0.1 if terminal else 30

@@ -1,9 +1,9 @@
 #!/bin/sh
-# Installs what the build needs on Debian or Ubuntu, if any of it is missing.
+# Installs what the build needs on Debian or Ubuntu, and any packages named, if they are missing.
 set -eu
 packages="ca-certificates ccache g++ patch protobuf-compiler python3-dev python3-venv
   libboost-filesystem-dev libboost-thread-dev libgflags-dev libgoogle-glog-dev libhdf5-dev
-  liblmdb-dev libopenblas-openmp-dev libprotobuf-dev"
+  liblmdb-dev libopenblas-openmp-dev libprotobuf-dev $*"
 [ "$(uname -m)" = x86_64 ] || packages="$packages libdnnl-dev"
 
 command -v apt-get >/dev/null || exit 0  # On other systems, the build names what it lacks.

@@ -160,8 +160,8 @@ class Loss(caffe.Layer):  # type: ignore[misc]
 
     def reshape(self, bottom, top):
         # type: (Blobs, Blobs) -> None
-        for blob in top:
-            blob.reshape()
+        for index in range(len(top)):  # Stock pycaffe's blob lists cannot be iterated.
+            top[index].reshape()
 
 
 class MMDLoss(Loss):
@@ -189,7 +189,7 @@ class MMDLoss(Loss):
         sources, targets = bottom[0].shape[0], bottom[1].shape[0]
         if min(sources, targets) < 2:
             raise ValueError("MMD needs two rows or more from each domain")
-        rows = np.vstack([rows_of(blob) for blob in bottom])
+        rows = np.vstack([rows_of(bottom[0]), rows_of(bottom[1])])
         distances = squared_distances(rows)
         if not (options["fix_gamma"] and self.bandwidth):
             self.bandwidth = bandwidth_of(distances, options["bandwidth"])
@@ -207,9 +207,9 @@ class MMDLoss(Loss):
     def backward(self, top, propagate_down, bottom):
         # type: (Blobs, Sequence[bool], Blobs) -> None
         parts = np.split(top[0].diff * self.gradient, [bottom[0].shape[0]])
-        for blob, wanted, part in zip(bottom, propagate_down, parts):
-            if wanted:
-                blob.diff[...] = part.reshape(blob.diff.shape)
+        for side, part in enumerate(parts):
+            if propagate_down[side]:
+                bottom[side].diff[...] = part.reshape(bottom[side].diff.shape)
 
     def learn(self, discrepancies, covariance):
         # type: (Array, Array) -> None

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,7 +11,11 @@ import numpy as np
 import caffe
 from c2dan.data_prep.database import packed_floats, write_records
 from c2dan.tools import cli
+from c2dan.tools.weights import backbone_net
 from caffe.proto import caffe_pb2
+
+# Long runs on a few toy images stay stable with these, on any processor.
+STEADY = ["--conventions", "paper", "--lambda", 0.1, "--gamma", 0.01, "--batch", 14, 10]
 
 
 def make_net(layers, double=False, phase=caffe.TRAIN, backward=True, **inputs):
@@ -66,14 +71,14 @@ def finite_differences(function, values, step=1e-5):
     return gradient
 
 
-def write_classes(folder, classes, count, seed=0, side=12):
+def write_classes(folder, classes, count, seed=0, side=12, suffix=".png"):
     """Noisy images whose brightness tells their class."""
     random = np.random.default_rng(seed)
     for number, name in enumerate(classes):
         (folder / name).mkdir(parents=True)
         for index in range(count):
             image = random.integers(0, 80, (side, side, 3), np.uint8) + 70 * (number % 3)
-            cv2.imwrite(str(folder / name / f"{index}.png"), image)
+            cv2.imwrite(str(folder / name / f"{index}{suffix}"), image)
     return folder
 
 
@@ -88,6 +93,10 @@ def write_lmdb(path, arrays, labels):
 
 def c2dan(*arguments):
     assert cli.main(list(map(str, arguments))) == 0
+
+
+def c2dan_command(*arguments):
+    return [Path(sys.executable).with_name("c2dan"), *map(str, arguments)]
 
 
 def refusal(capsys, *arguments):
@@ -179,3 +188,24 @@ def write_caffenet_stand_in(folder):
             blob.MergeFromString(packed_floats(blob.DATA_FIELD_NUMBER, values))
     (folder / "stand_in.caffemodel").write_bytes(net.SerializeToString())
     return folder / "stand_in.caffemodel"
+
+
+def write_trunk_stand_in(folder, backbone, last):
+    """Random weights that keep the activations of moderate size."""
+    caffe.set_random_seed(0)
+    net = backbone_net(backbone, last)
+    for each in net.layers:
+        if each.type == "BatchNorm":
+            each.blobs[1].data[...], each.blobs[2].data[...] = 2, 1
+    net.save(folder / "trunk.caffemodel")
+    return folder / "trunk.caffemodel"
+
+
+OFFICE_CLASSES = ["back_pack", "bike", "stapler"]
+
+
+def write_office(folder, count=4):
+    """A tiny Office-31, laid out as its archive is."""
+    for seed, domain in enumerate(("amazon", "webcam", "dslr")):
+        write_classes(folder / domain / "images", OFFICE_CLASSES, count + seed, seed, suffix=".jpg")
+    return folder

@@ -1,8 +1,9 @@
 import shutil
 
+import h5py
 import numpy as np
 import pytest
-from helpers import layer, make_net, write_classes, write_lmdb
+from helpers import last_value, layer, make_net, run_caffe, weights_in, write_classes, write_lmdb
 
 import caffe
 from c2dan.data_prep.folders import read_folder
@@ -97,3 +98,50 @@ def test_missing_empty_cut_and_uneven_databases_are_refused_by_path(tmp_path):
         with pytest.raises(caffe.Error, match=cause) as error:
             make_net(data(tmp_path / name)).forward()
         assert str(tmp_path / name) in str(error.value)
+
+
+def test_hdf5_rows_are_shuffled_scored_once_and_resumed(tmp_path):
+    for name, rows in (("a", range(7)), ("b", range(7, 11))):
+        with h5py.File(tmp_path / name, "w") as file:
+            file["x"] = np.array(rows, "f4")[:, None]
+    (tmp_path / "list").write_text(f"{tmp_path / 'a'}\n{tmp_path / 'b'}\n")
+    source = layer(
+        "HDF5Data",
+        "",
+        "x",
+        f'hdf5_data_param {{ source: "{tmp_path / "list"}" batch_size: 3 shuffle: true }}',
+    )
+    epochs = read(make_net(source), "x", 11).reshape(3, 11)
+    assert (np.sort(epochs) == np.arange(11)).all() and len(set(map(tuple, epochs))) == 3
+    head = layer("InnerProduct", "x", "y", "inner_product_param { num_output: 1 }") + layer(
+        "EuclideanLoss", "y x", "loss"
+    )
+    (tmp_path / "net").write_text(source + head)
+    (tmp_path / "solver").write_text(
+        'net: "net" base_lr: 0.001 lr_policy: "fixed" max_iter: 9 snapshot: 5'
+    )
+    run_caffe("train", "-solver", "solver", cwd=tmp_path)
+    whole = weights_in(tmp_path / "solver_iter_9.caffemodel")
+    run_caffe("train", "-solver", "solver", "-snapshot", "solver_iter_5.solverstate", cwd=tmp_path)
+    assert weights_in(tmp_path / "solver_iter_9.caffemodel") == whole
+    ((weight,), (bias,)) = whole["InnerProducty"]
+    log = run_caffe("test", "-model", "net", "-weights", "solver_iter_9.caffemodel", cwd=tmp_path)
+    assert last_value(log, "loss") == pytest.approx(
+        np.mean(((weight - 1) * np.arange(11) + bias) ** 2) / 2, rel=1e-4
+    )
+
+
+def test_a_slice_parts_unequal_batches_where_they_were_joined():
+    pooled = layer("Concat", "a b", "both", "concat_param { concat_dim: 0 }") + layer(
+        "TanH", "both", "f"
+    )
+    batches = {"a": np.zeros((6, 2)), "b": np.ones((2, 2))}
+    out = make_net(
+        pooled + layer("Slice", "f", "s t", "slice_param { slice_dim: 0 }"), **batches
+    ).forward()
+    assert not out["s"].any() and out["t"].all() and len(out["s"]) == 6
+    wrong = layer("Slice", "f", "s t", "slice_param { axis: 0 slice_point: 4 }") + layer(
+        "MMDLoss", "s t", "loss"
+    )
+    with pytest.raises(caffe.Error, match=r"cuts at row 4, but .* joined its batches at row 6"):
+        make_net(pooled + wrong, **batches)

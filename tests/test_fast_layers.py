@@ -90,7 +90,8 @@ def test_convolution(images, groups, widths, size, kernel, stride, pad, dilation
     assume(
         all(n + 2 * p > (k - 1) * d for n, p, k, d in zip(size, pad, kernel, dilation, strict=True))
     )
-    options = f"group: {groups} bias_term: {str(bias).lower()} kernel_size: {list(kernel)} stride: {list(stride)} pad: {list(pad)} dilation: {list(dilation)}"
+    options = f"group: {groups} bias_term: {str(bias).lower()} kernel_size: {list(kernel)} "
+    options += f"stride: {list(stride)} pad: {list(pad)} dilation: {list(dilation)}"
     compare(convolution("x", "y", groups * widths[1], options), (images, groups * widths[0], *size))
 
 

@@ -7,7 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from google.protobuf import text_format
-from helpers import assert_close, c2dan, last_value, refusal, run_caffe, small_nets, weights_in
+from helpers import (
+    STEADY,
+    assert_close,
+    c2dan,
+    last_value,
+    refusal,
+    run_caffe,
+    small_nets,
+    weights_in,
+)
 
 import caffe
 from c2dan.prototxt.paper import committed_files
@@ -72,7 +81,7 @@ def test_each_method_trains_logs_its_terms_and_deploys(domains, tmp_path, method
     log = run_caffe(
         "train",
         "-solver",
-        small_nets(domains, tmp_path, "--method", method, "--lambda", 0.1, iterations=60),
+        small_nets(domains, tmp_path, "--method", method, *STEADY, iterations=60),
     )
     assert set(re.findall(r"Train net output #\d+: (\w+)", log)) == TERMS[method] | {"class_loss"}
     assert "Scored 21 of 21 records" in log and last_value(log, "accuracy") > 0.6
@@ -120,7 +129,7 @@ def test_target_labels_do_not_reach_training(domains, tmp_path):
     weights, logs = [], []
     for number, target in enumerate([domains / "target", tmp_path / "permuted", tmp_path / "bare"]):
         solver = small_nets(
-            domains, tmp_path / str(number), "--lambda", 0.1, target=target, iterations=400
+            domains, tmp_path / str(number), *STEADY, target=target, iterations=400
         )  # A test at 200.
         logs.append(run_caffe("train", "-solver", solver))
         weights.append(weights_in(solver.with_name("snapshot_iter_400.caffemodel")))

@@ -3,13 +3,13 @@ import shutil
 import signal
 import struct
 import subprocess
-import sys
 import time
 
 import cv2
 import numpy as np
 import pytest
-from helpers import c2dan, refusal, write_classes
+from helpers import c2dan, c2dan_command, refusal, write_classes
+from PIL import Image, ImageOps
 
 import caffe
 from c2dan.data_prep.database import read_domain, read_records
@@ -113,19 +113,8 @@ def test_ambiguous_folders_and_existing_outputs_are_refused(images, tmp_path, ca
 
 def test_a_killed_conversion_leaves_no_database_and_can_be_run_again(tmp_path):
     images = write_classes(tmp_path / "pictures", ["a", "b"], 100)
-    script = "from c2dan.tools.cli import main; main()"
     process = subprocess.Popen(
-        [
-            sys.executable,
-            "-c",
-            script,
-            "prepare",
-            images,
-            "--out",
-            tmp_path / "db",
-            "--size",
-            "1024",
-        ]
+        c2dan_command("prepare", images, "--out", tmp_path / "db", "--size", 1024)
     )
     while process.poll() is None and not list(tmp_path.glob(".db.partial/**/data.mdb")):
         time.sleep(0.001)
@@ -157,3 +146,33 @@ def test_exif_rotation_is_applied():
     jpeg = encoded(image, ".jpg")
     upright = decode(jpeg[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + jpeg[2:])
     assert upright.shape == (32, 16, 3) and upright[:16].min() > 240 and upright[16:].max() < 15
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix", "turned"),
+    [
+        ("CMYK", "jpg", False),
+        ("RGBA", "png", True),
+        ("LA", "png", False),
+        ("P", "gif", False),
+        ("RGB", "webp", True),
+        ("RGB", "tiff", True),
+    ],
+)
+def test_training_and_pycaffe_see_what_pillow_shows(tmp_path, mode, suffix, turned):
+    blocks = (
+        np.random.default_rng(0).integers(0, 256, (2, 3, 4), np.uint8).repeat(16, 0).repeat(16, 1)
+    )
+    picture, exif = (
+        Image.fromarray(blocks[..., : 4 if "A" in mode else 3]).convert(mode),
+        Image.Exif(),
+    )
+    exif[0x112] = 6 if turned else 1
+    path = tmp_path / f"picture.{suffix}"
+    picture.save(path, exif=exif, lossless=True)
+    shown = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
+    expected = np.array(Image.alpha_composite(Image.new("RGBA", shown.size, "white"), shown), int)[
+        ..., :3
+    ]
+    assert np.abs(decode(path.read_bytes())[..., ::-1] - expected).max() <= 3
+    assert np.abs(255 * caffe.io.load_image(path) - expected).max() <= 3.01

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 from dataclasses import fields
+from typing import Any
 
 from ..prototxt.backbones import BACKBONES
 from ..prototxt.recipe import CONVENTIONS, LOSS_SYMBOLS, METHODS
@@ -30,7 +31,8 @@ def add_training_options(parser: argparse.ArgumentParser, backbone: str) -> None
     add(
         "--weights",
         metavar="FILE",
-        help="a .caffemodel, or 'none' for random weights (default: models/BACKBONE.caffemodel, which adapt and reproduce download into the cache if it is absent)",
+        help="a .caffemodel, or 'none' for random weights "
+        "(default: models/BACKBONE.caffemodel; without it, adapt and reproduce download the weights)",
     )
     add(
         "--freeze",
@@ -77,7 +79,7 @@ def add_run_options(parser: argparse.ArgumentParser, backbone: str) -> None:
 
 
 def options_from(arguments: argparse.Namespace) -> Options:
-    given = vars(arguments) | {"batch": tuple(arguments.batch)}
+    given: dict[str, Any] = vars(arguments) | {"batch": tuple(arguments.batch)}
     return Options(
         **{field.name: given[field.name] for field in fields(Options) if field.name in given}
     )

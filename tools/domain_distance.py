@@ -12,7 +12,7 @@ def principal_components(features: Array) -> Array:
     """The rows in their own principal axes, strongest first: all distances stay as they are."""
     centred = features.astype(float) - features.mean(axis=0)
     strengths, axes = np.linalg.eigh(centred @ centred.T)
-    return (axes * np.sqrt(strengths.clip(0)))[:, ::-1]
+    return np.asarray(axes * np.sqrt(strengths.clip(0)))[:, ::-1]
 
 
 def proxy_a_distance(components: Array) -> float:

@@ -31,7 +31,8 @@ class Download:
                         bar.update()
         except (OSError, http.client.HTTPException) as error:
             raise InputError(
-                f"Cannot download {self.url}: {error}. Get the file another way, and convert it with 'c2dan weights --from'."
+                f"Cannot download {self.url}: {error}. "
+                "Get the file another way, and convert it with 'c2dan weights --from'."
             ) from None
         if not self.matches(path):
             raise InputError(f"{self.url} gave a file whose {self.algorithm} is not {self.digest}.")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 import caffe
 
@@ -85,10 +86,10 @@ def plan(
     for term in grids:
         grid = GRIDS[term]
         for task in tasks or [t for t in grid.tasks if t in paper_tasks] or paper_tasks[:1]:
-            variants += [
-                (task, replace(options, method=grid.method, **{term: value}))
-                for value in grid.values
-            ]  # type: ignore[arg-type]
+            changes: list[dict[str, Any]] = [
+                {"method": grid.method, term: value} for value in grid.values
+            ]
+            variants += [(task, replace(options, **change)) for change in changes]
     jobs = (
         Job(
             dataset,
@@ -201,5 +202,5 @@ def sweep(jobs: Sequence[Job], workers: int | None = None, scheduler: str | None
             bar.update()
             if failure:
                 failures += 1
-                bar.write(f"{job.folder} failed: {failure}", file=sys.stderr)
+                print(f"\r{job.folder} failed: {failure}", file=sys.stderr)
     return failures

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from caffe.proto import caffe_pb2
 
@@ -99,7 +100,8 @@ def compute_image_mean(argv: Sequence[str] | None = None) -> int:
     flags = parse_gflags(parser, {}, argv)
 
     def compute() -> None:
-        total, count = np.zeros(0), 0
+        total: NDArray[np.float64] = np.zeros(0)
+        count = 0
         for _, datum in read_records(decoded_database(flags.lmdb)):
             shape = (datum.channels, datum.height, datum.width)
             total = total if count else np.zeros(shape)

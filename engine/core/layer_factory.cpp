@@ -5,6 +5,7 @@
 #include "caffe/layers/multinomial_logistic_loss_layer.hpp"
 #include "caffe/layers/softmax_loss_layer.hpp"
 #include "engine/core/checked_labels.hpp"
+#include "engine/data/hdf5_records_layer.hpp"
 #include "engine/fast/fast_layer.hpp"
 
 namespace caffe {
@@ -12,6 +13,7 @@ namespace caffe {
 template <typename Dtype>
 Layer<Dtype>* CreateEngineLayer(const LayerParameter& param) {
   const string& type = param.type();
+  if (type == "HDF5Data") return new Hdf5RecordsLayer<Dtype>(param);
   if (type == "Accuracy") return new CheckedLabels<AccuracyLayer, Dtype>(param);
   if (type == "SoftmaxWithLoss") return new CheckedLabels<SoftmaxWithLossLayer, Dtype>(param);
   if (type == "HingeLoss") return new CheckedLabels<HingeLossLayer, Dtype>(param);

@@ -1,7 +1,5 @@
 #include "engine/data/data_layer.hpp"
 
-#include <numeric>
-
 #include "engine/core/parallel_for.hpp"
 #include "engine/data/image_data_layer.hpp"
 
@@ -98,19 +96,10 @@ void DataLayer<Dtype>::RequireMixedClasses() const {
 
 template <typename Dtype>
 int64_t DataLayer<Dtype>::RecordAt(int row) {
-  int64_t position = batch_ * batch_size() + row;
-  if (this->phase_ == TRAIN) position = position * Caffe::solver_count() + Caffe::solver_rank();
+  const int64_t position = PositionOf(batch_, batch_size(), row, this->phase_);
   if (!data_param().shuffle()) return position % records();
-  const uint64_t stream = Draw(~Run::Get().seed, data_param().shuffle_stream());
-  const uint64_t key = Draw(stream, position / records());
-  if (order_.empty() || key != order_key_) {
-    order_key_ = key;
-    order_.resize(records());
-    std::iota(order_.begin(), order_.end(), 0);
-    for (int64_t i = records() - 1; i > 0; --i)
-      std::swap(order_[i], order_[Draw(key, i) % (i + 1)]);
-  }
-  return order_[position % records()];
+  return order_.At(EpochKey(data_param().shuffle_stream(), position / records()), records(),
+                   position % records());
 }
 
 template <typename Dtype>

@@ -6,10 +6,9 @@
 
 #include "caffe/layer.hpp"
 #include "caffe/util/db.hpp"
-#include "engine/core/random.hpp"
-#include "engine/core/run.hpp"
 #include "engine/data/class_map.hpp"
 #include "engine/data/lmdb_records.hpp"
+#include "engine/data/order.hpp"
 #include "engine/data/transform.hpp"
 #include "engine/fast/fast_layer.hpp"
 
@@ -60,8 +59,7 @@ class DataLayer : public Layer<Dtype>,
   std::optional<ClassMap> class_map_;
   int64_t batch_ = 0;
   int rows_ = 0;
-  vector<int64_t> order_;
-  uint64_t order_key_ = 0;
+  Shuffle order_;
 };
 
 }  // namespace caffe

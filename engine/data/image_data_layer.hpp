@@ -15,11 +15,7 @@ class ImageDataLayer : public DataLayer<Dtype> {
     data->set_source(images.source());
     data->set_batch_size(images.batch_size());
     if (images.has_shuffle()) data->set_shuffle(images.shuffle());
-    // Two lists in class order must not be shuffled alike, or one's labels would describe the
-    // other.
-    uint32_t stream = 0;
-    for (unsigned char byte : images.source()) stream = Draw(stream, byte);
-    data->set_shuffle_stream(stream);
+    data->set_shuffle_stream(StreamOf(images.source()));
   }
 
   const char* type() const override { return "ImageData"; }

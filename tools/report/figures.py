@@ -5,6 +5,7 @@ import html
 import io
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -16,7 +17,7 @@ from ..run import Run
 from .records import Experiment, changed_weights, grouped, percent, task_name, task_of, variant_of
 
 # A `$` in a name is not mathematics; the browser draws the text, in any script; ids are repeatable.
-STYLE = {
+STYLE: Any = {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "c2dan",
@@ -33,7 +34,8 @@ def as_html(figure: Figure, description: str) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
     text = html.escape(description)
-    return f'<figure><img alt="{text}" src="data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"><figcaption>{text}</figcaption></figure>'
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return f'<figure><img alt="{text}" src="{source}"><figcaption>{text}</figcaption></figure>'
 
 
 def accuracy_curves(runs: list[Run]) -> str:
@@ -120,18 +122,24 @@ def task_figures(runs: list[Run]) -> Iterator[str]:
         yield embeddings(shown)
 
 
+def accuracy_by_weight(experiment: Experiment, term: str) -> dict[str, list[tuple[float, float]]]:
+    lines = {}
+    for label, runs in grouped(
+        experiment.scored, lambda run: f"{variant_of(run, term)}, {task_name(task_of(run))}"
+    ).items():
+        by_value = grouped(runs, lambda run: run.settings["loss_weights"][term])
+        if len(by_value) > 1:
+            lines[label] = sorted(
+                (value, float(np.mean(list(map(percent, same)))))
+                for value, same in by_value.items()
+            )
+    return lines
+
+
 def weight_sweeps(experiment: Experiment) -> Iterator[str]:
     """A figure for each loss weight of which some method was run with several values."""
     for term, symbol in LOSS_SYMBOLS.items():
-        lines = {}
-        for (task, variant), runs in grouped(
-            experiment.scored, lambda run, term=term: (task_of(run), variant_of(run, term))
-        ).items():  # type: ignore[misc]
-            by_value = grouped(runs, lambda run, term=term: run.settings["loss_weights"][term])  # type: ignore[misc]
-            if len(by_value) > 1:
-                lines[f"{variant}, {task_name(task)}"] = sorted(
-                    (value, np.mean(list(map(percent, same)))) for value, same in by_value.items()
-                )
+        lines = accuracy_by_weight(experiment, term)
         if not lines:
             continue
         with matplotlib.rc_context(STYLE):

@@ -7,7 +7,8 @@ from .tables import Table
 
 LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "→": r"$\to$", "±": r"$\pm$", "\n": " ", "\r": " ",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
+    "*": "{*}", "→": r"$\to$", "±": r"$\pm$", "\n": " ", "\r": " ",
 } | {character: "\\" + character for character in "&%$#_{}"}  # fmt: skip
 
 

@@ -1,7 +1,7 @@
 """The paper's accuracies in percent (Tables 1, 2, 4 and 5), all with CaffeNet."""
 
 # In the order of each data set's tasks, and then the paper's own average.
-ACCURACY = {
+ACCURACY: dict[str, dict[str, tuple[float, ...]]] = {
     "office31": {
         "source-only": (60.6, 95.0, 99.1, 59.0, 49.7, 46.2, 68.2),
         "dan": (66.9, 96.3, 99.3, 66.3, 52.2, 49.4, 71.6),

@@ -1,0 +1,131 @@
+"""`kill -9` at random moments, and two processes on one job: nothing is lost or corrupt."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+from helpers import STEADY, c2dan_command, weights_in, write_office
+
+import caffe
+from c2dan.data_prep.database import read_records
+
+pytestmark = pytest.mark.skipif(caffe.gpu_count() > 0, reason="runs are repeatable on the CPU")
+TRAINING = ["--backbone", "small", *STEADY]
+
+
+@pytest.fixture(scope="module")
+def office(tmp_path_factory):
+    return write_office(tmp_path_factory.mktemp("office"), count=30)
+
+
+def arguments_for(command, office):
+    return {
+        "prepare": ["prepare", office / "amazon", "--size", 400],
+        "adapt": [
+            "adapt",
+            "--source",
+            office / "amazon",
+            "--target",
+            office / "webcam",
+            *TRAINING,
+            "--iterations",
+            600,
+        ],
+        "reproduce": [
+            "reproduce",
+            "office31",
+            "--data",
+            office,
+            *TRAINING,
+            "--iterations",
+            400,
+            "--tasks",
+            "A-W",
+            "--methods",
+            "rtn",
+            "c2dan",
+            "--seeds",
+            2,
+            "--keep-models",
+            "--no-report",
+        ],
+    }[command]
+
+
+def start(arguments, folder):
+    environment = os.environ | {"C2DAN_CACHE": str(folder / "cache"), "OMP_NUM_THREADS": "1"}
+    return subprocess.Popen(
+        c2dan_command(*arguments, "--out", folder / "out"), env=environment, start_new_session=True
+    )
+
+
+def contents(folder):
+    """All that the command made, except logs and the prototxts' paths."""
+    out = folder / "out"
+    if (out / "data.mdb").exists():
+        return list(read_records(out)), (out / "paths.json").read_text()
+    readers = {".caffemodel": weights_in, ".json": lambda path: path.read_text()}
+    return {
+        path.relative_to(out): readers.get(path.suffix, lambda _: None)(path)
+        for path in out.rglob("*")
+    }
+
+
+def wait_for_work(process, folder):
+    """Until the command has started up and made its first folder. Returns the time."""
+    while process.poll() is None and not folder.exists():
+        time.sleep(0.002)
+    return time.monotonic()
+
+
+@pytest.mark.parametrize(("command", "kills"), [("prepare", 12), ("adapt", 19), ("reproduce", 19)])
+def test_killed_commands_end_as_uninterrupted_ones(office, tmp_path, command, kills):
+    arguments, moments = arguments_for(command, office), random.Random(0)
+    launched = time.monotonic()
+    process = start(arguments, tmp_path / "whole")
+    began = wait_for_work(process, tmp_path / "whole")
+    assert process.wait() == 0
+    start_up, duration, expected = (
+        began - launched,
+        time.monotonic() - began,
+        contents(tmp_path / "whole"),
+    )
+    attempt = 0
+    while kills:
+        attempt += 1
+        folder = tmp_path / str(attempt)
+        while True:
+            process = start(arguments, folder)
+            try:
+                status = process.wait(start_up + moments.uniform(0, duration) if kills else None)
+                break
+            except subprocess.TimeoutExpired:
+                # Half the time `caffe train` is left behind, as when only its parent is killed.
+                (os.killpg if kills % 2 else os.kill)(process.pid, signal.SIGKILL)
+                kills -= process.wait() == -signal.SIGKILL
+            if command == "prepare" and (folder / "out").exists():
+                status = 0  # It was killed after its work, and would now refuse to overwrite it.
+                break
+        assert status == 0 and contents(folder) == expected
+
+
+def test_two_processes_on_one_folder_and_one_cache(office, tmp_path):
+    arguments = arguments_for("adapt", office)
+    processes = [start(arguments, tmp_path / name) for name in ("shared", "shared", "alone")]
+    processes.append(
+        subprocess.Popen(
+            c2dan_command(*arguments, "--out", tmp_path / "other/out"),
+            env=os.environ
+            | {"C2DAN_CACHE": str(tmp_path / "shared/cache"), "OMP_NUM_THREADS": "1"},
+        )
+    )
+    assert [process.wait() for process in processes] == [0] * 4
+    assert (
+        contents(tmp_path / "shared")
+        == contents(tmp_path / "other")
+        == contents(tmp_path / "alone")
+    )
+    assert (tmp_path / "shared/out/train.log").read_text().count("Starting Optimization") == 1

@@ -1,0 +1,311 @@
+"""reproduce and report."""
+
+import base64
+import csv
+import json
+import os
+import re
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from helpers import (
+    STEADY,
+    c2dan,
+    c2dan_command,
+    refusal,
+    write_caffenet_stand_in,
+    write_classes,
+    write_office,
+)
+
+from c2dan import Run
+from c2dan.tools.domain_distance import principal_components, proxy_a_distance
+
+
+@pytest.fixture(scope="module")
+def office(tmp_path_factory):
+    return write_office(tmp_path_factory.mktemp("office"))
+
+
+def reproduce(office, out, *options, iterations=4):
+    return [
+        "reproduce",
+        "office31",
+        "--data",
+        office,
+        "--out",
+        out,
+        "--backbone",
+        "small",
+        "--batch",
+        4,
+        4,
+        "--iterations",
+        iterations,
+        *options,
+    ]
+
+
+def results(folder):
+    return {
+        str(path.parent.relative_to(folder)): path.read_text()
+        for path in folder.rglob("result.json")
+    }
+
+
+def read_csv(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_tables_come_from_the_raw_records(office, tmp_path):
+    c2dan(*reproduce(office, tmp_path, "--methods", "source-only", "c2dan", "--seeds", 2))
+    assert len(results(tmp_path)) == 6 * 2 * 2 and not list(tmp_path.rglob("*.caffemodel"))
+    rows = {(row["method"], row["task"]): row for row in read_csv(tmp_path / "report/accuracy.csv")}
+    accuracies = [
+        100 * Run(path).evaluation.accuracy
+        for path in tmp_path.glob("office31/small/dslr_amazon/c2dan/*")
+    ]
+    expected = [
+        statistics.mean(accuracies),
+        statistics.stdev(accuracies),
+        2,
+        53.0,
+        statistics.mean(accuracies) - 53,
+    ]
+    assert [
+        float(rows["c2dan", "dslr → amazon"][name])
+        for name in ("mean", "spread", "seeds", "paper", "difference")
+    ] == pytest.approx(expected, abs=1e-3)
+    means = [
+        float(row["mean"])
+        for (method, task), row in rows.items()
+        if method == "c2dan" and task != "mean"
+    ]
+    assert (
+        float(rows["c2dan", "mean"]["mean"]) == pytest.approx(statistics.mean(means), abs=1e-2)
+        and rows["c2dan", "mean"]["paper"] == "74.4"
+    )
+    page = (tmp_path / "report/report.html").read_text()
+    assert page.count("<img") == 6 * 4 and not re.search(r'(src|href)="(?!data:)', page)
+
+
+def test_finished_runs_are_skipped_and_a_failed_one_stops_no_other(office, tmp_path, capsys):
+    arguments = reproduce(
+        office, tmp_path, "--tasks", "A-W", "--methods", "dan", "rtn", "--seeds", 1, "--no-report"
+    )
+    blocker = tmp_path / "office31/small/amazon_webcam/dan/seed0/notes.txt"
+    blocker.parent.mkdir(parents=True)
+    blocker.touch()
+    assert "1 of 2 runs failed" in refusal(capsys, *arguments)
+    (finished,) = tmp_path.rglob("result.json")
+    stamp = finished.stat().st_mtime_ns
+    blocker.unlink()
+    c2dan(*arguments)
+    assert len(results(tmp_path)) == 2 and finished.stat().st_mtime_ns == stamp
+
+
+def test_grids(office, tmp_path):
+    c2dan(
+        *reproduce(
+            office,
+            tmp_path,
+            "--tasks",
+            "webcam-amazon",
+            "--methods",
+            "--grids",
+            "gamma",
+            "--seeds",
+            1,
+        )
+    )
+    weights = [Run(path.parent).settings["loss_weights"] for path in tmp_path.rglob("result.json")]
+    assert sorted(w["confusion"] for w in weights) == [0.01, 0.05, 0.1, 0.15, 0.2] and {
+        w["mmd"] for w in weights
+    } == {0.1}
+    assert "Accuracy against gamma" in (tmp_path / "report/report.html").read_text()
+    assert [row["paper"] for row in read_csv(tmp_path / "report/accuracy.csv")] == [
+        "50.2",
+        "",
+        "",
+        "",
+        "",
+    ]
+
+
+def test_the_default_is_caffenet_here_with_a_stand_in(office, tmp_path):
+    c2dan(
+        "weights",
+        "caffenet",
+        "--from",
+        write_caffenet_stand_in(tmp_path),
+        "--out",
+        tmp_path / "w.caffemodel",
+    )
+    c2dan(
+        "reproduce",
+        "office31",
+        "--data",
+        office,
+        "--out",
+        tmp_path / "out",
+        "--weights",
+        tmp_path / "w.caffemodel",
+        "--batch",
+        2,
+        2,
+        "--iterations",
+        1,
+        "--tasks",
+        "A-W",
+        "--methods",
+        "c2dan",
+        "--seeds",
+        1,
+        "--keep-models",
+    )
+    run = Run(tmp_path / "out/office31/caffenet/amazon_webcam/c2dan/seed0")
+    assert (
+        run.settings["conventions"] == "paper" and run.evaluate(office / "webcam") == run.evaluation
+    )
+    assert "74.0 (" in (tmp_path / "out/report/tables.md").read_text()
+    shutil.rmtree(tmp_path)
+
+
+def test_names_stay_text(tmp_path):
+    names = ["=1+1", "<b>x&y", r"\input{z}_$a^$|%", "猫"]
+    images = write_classes(tmp_path / "<i>@home", names, 2)
+    c2dan(
+        "adapt",
+        "--source",
+        images,
+        "--target",
+        images,
+        "--backbone",
+        "small",
+        "--iterations",
+        2,
+        "--out",
+        tmp_path / "run",
+    )
+    c2dan("report", tmp_path / "run", "--out", tmp_path)
+    c2dan("predict", tmp_path / "run", images, "--out", tmp_path / "predicted.csv")
+    page = (tmp_path / "report.html").read_text()
+    assert "<b>" not in page and "<i>" not in page and "&lt;b&gt;x&amp;y" in page
+    drawn = {
+        text
+        for svg in re.findall(r'base64,([^"]+)', page)
+        for text in ElementTree.fromstring(base64.b64decode(svg)).itertext()
+    }
+    assert drawn >= set(names)
+    assert (
+        r"\textbackslash{}input\{z\}\_\$a\textasciicircum{}\$\textbar{}\%"
+        in (tmp_path / "tables.tex").read_text()
+    )
+    assert r"\<b\>x\&y" in (tmp_path / "tables.md").read_text()
+    assert {row["class"] for row in read_csv(tmp_path / "per_class.csv")} == {"'=1+1", *names[1:]}
+    assert "'=1+1/0.png" in {row["path"] for row in read_csv(tmp_path / "predicted.csv")}
+
+
+def test_a_report_refuses_what_would_mislead(office, tmp_path, capsys):
+    assert "no finished run" in refusal(capsys, "report", tmp_path)
+    c2dan(
+        *reproduce(
+            office,
+            tmp_path / "a",
+            "--tasks",
+            "A-W",
+            "--methods",
+            "dan",
+            "--seeds",
+            1,
+            "--no-report",
+        )
+    )
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    assert "count twice" in refusal(capsys, "report", tmp_path)
+    next(tmp_path.rglob("result.json")).write_text("{")
+    assert "damaged" in refusal(capsys, "report", tmp_path)
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(0, 0), (2, 2 - 4 * 0.159), (50, 2)])
+def test_proxy_a_distance(shift, expected):
+    """Two unit Gaussians 2 apart are confused 15.9% of the time at best."""
+    rows = np.random.default_rng(0).normal(size=(600, 5)) + 100
+    rows[300:, 0] += shift
+    assert proxy_a_distance(principal_components(rows)) == pytest.approx(expected, abs=0.2)
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(office, tmp_path):
+    options = ["--tasks", "A-W", "--methods", "c2dan", "--seeds", 4, *STEADY, "--no-report"]
+    c2dan(*reproduce(office, tmp_path / "local", *options, iterations=600))
+    dask, card = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
+    common = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        card,
+    ]
+    worker = [
+        *dask,
+        "worker",
+        *common,
+        "--nthreads",
+        "1",
+        "--no-nanny",
+        "--local-directory",
+        tmp_path,
+    ]
+    commands = [[*dask, "scheduler", *common, "--port", "0"], worker, worker]
+    processes = [
+        subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, start_new_session=True)
+        for command in commands
+    ]
+
+    def wait_for(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    try:
+        wait_for(lambda: card.exists() and card.read_text().strip().endswith("}"))
+        address = json.loads(card.read_text())["address"]
+        client = subprocess.Popen(
+            c2dan_command(
+                *reproduce(
+                    office, tmp_path / "cluster", *options, "--scheduler", address, iterations=600
+                )
+            ),
+            start_new_session=True,
+        )
+        processes.append(client)
+        wait_for(
+            lambda: (
+                len(list(tmp_path.glob("cluster/**/*.solverstate")))
+                and len(list(tmp_path.glob("cluster/**/train.log")))
+                - len(results(tmp_path / "cluster"))
+                == 2
+            )
+        )
+        os.killpg(processes[1].pid, signal.SIGKILL)
+        assert client.wait(300) == 0
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert results(tmp_path / "cluster") == results(tmp_path / "local")
+    assert any(
+        path.read_text().count("Initializing solver") == 2
+        for path in tmp_path.glob("cluster/**/train.log")
+    )
