@@ -1,22 +1,21 @@
-"""Prints the tables of docs/performance.md. Run it on a quiet machine; it takes about 20 minutes."""
+"""Prints the tables of docs/performance.md. Run it on a quiet machine; it takes about 15 minutes."""
 
 import argparse
 import os
 import re
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from jobs import vgg_like, write_job
+from timing import Finished, execute
 
 from c2dan.data_prep import digits
 from c2dan.data_prep.folders import read_folder
@@ -26,34 +25,6 @@ from c2dan.tools.nets import Options
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 STOCK_LAYERS = {"CAFFE_ENGINE": "stock"}
 STEP = Options(weights="none", iterations=8)
-
-
-@dataclass(frozen=True)
-class Finished:
-    output: str
-    seconds: float
-    peak_megabytes: float
-
-
-def execute(command: Sequence[object], environment: dict[str, str] | None = None) -> Finished:
-    # These two hold OpenBLAS to slower kernels where a machine sets them.
-    inherited = {
-        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    }
-    with tempfile.NamedTemporaryFile("r") as usage:
-        start = time.perf_counter()
-        # GNU time, since a child's own peak starts from its parent's.
-        done = subprocess.run(
-            ["time", "-f", "%M", "-o", usage.name, *map(str, command)],
-            text=True,
-            capture_output=True,
-            env=inherited | {"GLOG_logtostderr": "1"} | (environment or {}),
-        )
-        if done.returncode:
-            sys.exit(f"{command} failed:\n{done.stderr[-2000:]}")
-        return Finished(
-            done.stdout or done.stderr, time.perf_counter() - start, int(usage.read()) / 1024
-        )
 
 
 def step_seconds(run: Finished) -> float:

@@ -1,8 +1,13 @@
 """What the benchmark's programs share."""
 
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 
 def median_seconds(work: Callable[[], object], budget: float = 4) -> float:
@@ -15,3 +20,31 @@ def median_seconds(work: Callable[[], object], budget: float = 4) -> float:
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+@dataclass(frozen=True)
+class Finished:
+    output: str
+    seconds: float
+    peak_megabytes: float
+
+
+def execute(command: Sequence[object], environment: dict[str, str] | None = None) -> Finished:
+    # These two hold OpenBLAS to slower kernels where a machine sets them.
+    inherited = {
+        k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    }
+    with tempfile.NamedTemporaryFile("r") as usage:
+        start = time.perf_counter()
+        # GNU time, since a child's own peak starts from its parent's.
+        done = subprocess.run(
+            ["time", "-f", "%M", "-o", usage.name, *map(str, command)],
+            text=True,
+            capture_output=True,
+            env=inherited | {"GLOG_logtostderr": "1"} | (environment or {}),
+        )
+        if done.returncode:
+            sys.exit(f"{command} failed:\n{done.stderr[-2000:]}")
+        return Finished(
+            done.stdout or done.stderr, time.perf_counter() - start, int(usage.read()) / 1024
+        )

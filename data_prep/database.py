@@ -77,7 +77,7 @@ def write_description(folder: Path, domain: Domain, paths: list[str]) -> None:
     fields = {name: value for name, value in asdict(domain).items() if name != "path"}
     (folder / "manifest.json").write_text(json.dumps({"format": FORMAT, **fields}, indent=1))
     (folder / "paths.json").write_text(json.dumps(paths, indent=0))
-    keys = "".join(class_key(name).replace("\n", " ") + "\n" for name in domain.classes)
+    keys = "".join(class_key(name) + "\n" for name in domain.classes)
     (folder / "classes.txt").write_text(keys, encoding="utf-8", errors="surrogateescape")
 
 

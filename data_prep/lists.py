@@ -87,15 +87,11 @@ def read_rows(file: Path) -> Iterator[Row]:
         yield Row(number, path.replace("\\", "/"), labels[0] if labels else "")
 
 
-def number_of(file: Path, row: Row) -> int:
+def number_of(file: Path, row: Row, with_decimals: bool) -> int:
     value = Decimal(row.label.replace(",", ".")) if NUMBER.fullmatch(row.label) else None
-    # 1,000 is 1 in one country and 1000 in another.
-    if (
-        value is None
-        or not 0 <= value <= MAX_LABEL
-        or value % 1
-        or re.fullmatch(r"[1-9]\d{0,2},000", row.label)
-    ):
+    # Among plain whole numbers, 1.000 and 1,000 may be one or a thousand.
+    ambiguous = not with_decimals and re.fullmatch(r"[1-9]\d{0,2}[.,]000", row.label)
+    if value is None or not 0 <= value <= MAX_LABEL or value % 1 or ambiguous:
         raise InputError(
             f"{file}, line {row.line}: the label {row.label!r} is not a whole number from 0 to {MAX_LABEL}."
         )
@@ -125,5 +121,6 @@ def read_list(
     numeric = sum(all(map(NUMBER.fullmatch, row.label.split())) for row in rows)
     if 2 * numeric <= len(rows):
         return Samples.named(root, paths, (row.label for row in rows))
-    labels = [number_of(file, row) for row in rows]
+    with_decimals = not any(row.label.isdecimal() for row in rows)
+    labels = [number_of(file, row, with_decimals) for row in rows]
     return Samples(root, paths, labels, [str(label) for label in range(max(labels) + 1)])

@@ -5,12 +5,22 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Event
 from typing import Never, TypeVar
 
 from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+# Signals reach only the main thread. It sets this to stop the work in the others.
+STOPPING = Event()
+
+
+def stop_if_asked() -> None:
+    if STOPPING.is_set():
+        raise InterruptedError("Stopped.")
 
 
 def cores() -> int:
@@ -43,6 +53,7 @@ def map_ahead(
     pending: deque[Future[list[Result]]] = deque()
     with ThreadPoolExecutor(cores()) as pool, progress(description, len(items), "image") as bar:
         for start in range(0, len(items), chunk):
+            stop_if_asked()
             pending.append(pool.submit(list, map(work, items[start : start + chunk])))
             while len(pending) > (4 * cores() if start + chunk < len(items) else 0):
                 results = pending.popleft().result()

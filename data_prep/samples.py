@@ -16,7 +16,12 @@ UNLABELLED = -1
 
 def class_key(name: str) -> str:
     """What classes are matched by: `Back Pack`, `back_pack` and `backpack` are one class."""
-    plain = unicodedata.normalize("NFKC", name).casefold().strip()
+    visible = (
+        c
+        for c in " ".join(unicodedata.normalize("NFKC", name).split())
+        if unicodedata.category(c) not in ("Cc", "Cf")
+    )
+    plain = "".join(visible).casefold().strip().rstrip(".")  # Windows drops a folder's last dot.
     if plain.isdecimal():
         return str(int(plain))
     # A dash at the end (`B-`) or between digits (`1-10`) is part of the name.

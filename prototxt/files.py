@@ -41,7 +41,10 @@ def check(recipe: Recipe) -> None:
         )
     known = set(map(class_key, source.classes))
     if unknown := [name for name in target.classes if class_key(name) not in known]:
-        raise InputError(f"The target has classes that the source lacks: {listed(unknown)}.")
+        raise InputError(
+            f"The target has classes that the source lacks: {listed(unknown)}. "
+            "If those are not labels, pass --unlabelled to adapt or prepare."
+        )
     crop = BACKBONES[recipe.backbone].crop
     for domain in (source, target):
         size = " x ".join(map(str, domain.shape))

@@ -46,9 +46,13 @@ class LossWeights:
 LOSS_SYMBOLS = {"mmd": "lambda", "confusion": "gamma", "entropy": "beta"}
 
 
+def domain_name(path: Path) -> str:
+    return path.parent.name if path.name == "images" else path.stem
+
+
 def paper_loss_weights(source: Path) -> LossWeights:
     """Sections 4.4 and 5.2 choose by the source domain, which is known here by its name."""
-    words = set(re.findall("[a-z]+", source.name.lower()))
+    words = set(re.findall("[a-z]+", domain_name(source).lower()))
     if words & {"webcam", "dslr"}:
         return LossWeights(0.1, 0.01, 0.05)
     if "web" in words and "compcars" in source.as_posix().lower():

@@ -47,6 +47,7 @@ def test_names_are_classes_and_no_label_is_no_class(tmp_path):
     ("text", "message"),
     [
         ("a.jpg 0\nb.jpg 1.9", "line 2.*1.9"),
+        ("a.jpg 0\nb.jpg 1.000", "line 2.*1.000"),
         ("a.jpg 0\nb.jpg -4", "line 2.*-4"),
         ("a.jpg 0\nb.jpg 1\nc.jpg l", "line 3.*'l'"),
         ("a.jpg 0 1\nb.jpg 1 1", "line 1.*'0 1'"),

@@ -76,7 +76,19 @@ def test_copies_of_one_image_are_all_kept(images, tmp_path):
 
 def test_class_keys():
     assert (
-        len({class_key(name) for name in ("Back Pack", "back_pack", "backpack", "BACK-PACK ")}) == 1
+        len(
+            {
+                class_key(name)
+                for name in (
+                    "Back Pack",
+                    "back_pack",
+                    "backpack",
+                    "BACK-PACK ",
+                    "back\u200bpack.\0",
+                )
+            }
+        )
+        == 1
     )
     different = ["B", "B-", "B+", "1-10", "11-0", "110", "-1", "1", "C++", "C#", "猫", "犬"]
     assert len(set(map(class_key, different))) == len(different)

@@ -309,3 +309,18 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(office, tmp_
         path.read_text().count("Initializing solver") == 2
         for path in tmp_path.glob("cluster/**/train.log")
     )
+
+
+def test_a_stopped_sweep_snapshots_what_it_was_running(office, tmp_path):
+    arguments = reproduce(
+        office, tmp_path, "--methods", "c2dan", "--workers", 2, *STEADY, iterations=10**8
+    )
+    with subprocess.Popen(c2dan_command(*arguments)) as process:
+        while (
+            process.poll() is None
+            and sum("Iteration 20 " in log.read_text() for log in tmp_path.rglob("train.log")) < 2
+        ):
+            time.sleep(0.01)
+        process.terminate()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert len(list(tmp_path.rglob("*.solverstate"))) == len(list(tmp_path.rglob("run.json"))) == 2

@@ -19,7 +19,7 @@ from ..data_prep.whole import locked, whole, write_text
 from ..prototxt.backbones import BACKBONES
 from ..prototxt.files import check, prototxts
 from ..prototxt.nets import deploy_net, transform, trunk_net
-from ..prototxt.recipe import CachedFeatures, Recipe
+from ..prototxt.recipe import CachedFeatures, Recipe, domain_name
 from ..prototxt.solver import test_interval
 from . import training
 from .domain_distance import principal_components, proxy_a_distance
@@ -56,9 +56,8 @@ class Adaptation:
 
     def run(self) -> Run:
         self.out = self.out.absolute()
-        options = with_fetched_weights(self.options, lambda bare: check(self.make_recipe(bare)))
-        self.recipe = recipe = self.make_recipe(options)
-        check(recipe)
+        check(self.make_recipe(self.options))  # before any download
+        self.recipe = recipe = self.make_recipe(with_fetched_weights(self.options))
         description = self.describe()
         with locked(self.out) as lock:
             self.claim(description)
@@ -110,7 +109,10 @@ class Adaptation:
         description = {
             "format": FORMAT,
             "settings": settings,
-            "task": {"source": recipe.source.path.stem, "target": recipe.target.path.stem}
+            "task": {
+                "source": domain_name(recipe.source.path),
+                "target": domain_name(recipe.target.path),
+            }
             | self.task,
             "classes": recipe.source.classes,
             "source_class_sizes": [sizes[label] for label in range(len(recipe.source.classes))],

@@ -1,6 +1,5 @@
 """From a user's choices to a folder of prototxts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -83,14 +82,10 @@ def find_weights(options: Options) -> tuple[Path | None, tuple[str, ...]]:
     return path, layers
 
 
-def with_fetched_weights(options: Options, check: Callable[[Options], object] = id) -> Options:
-    """Unless they are named or in models/, the weights are downloaded into the cache, once.
-
-    `check` runs first, so that bad input is refused before a download.
-    """
+def with_fetched_weights(options: Options) -> Options:
+    """Unless they are named or in models/, the weights are downloaded into the cache, once."""
     path, _ = find_weights(options)
     if path and not path.exists():
-        check(options)
         path = cached("weights", path.name, lambda out: save_weights(options.backbone, out))
     return replace(options, weights=path or RANDOM_WEIGHTS)
 

@@ -17,11 +17,10 @@ from ..data_prep.database import is_database
 from ..data_prep.datasets import READERS
 from ..data_prep.errors import InputError
 from ..data_prep.image_sets import FileImages, ImageSet, StoredImages
-from ..data_prep.parallel import cores, progress
+from ..data_prep.parallel import STOPPING, cores, progress
 from ..prototxt.backbones import BACKBONES
 from ..prototxt.paper import DATASETS, GRIDS, Task
 from ..prototxt.recipe import LOSS_SYMBOLS, LossWeights, paper_loss_weights
-from . import training
 from .adaptation import Adaptation
 from .nets import Options
 
@@ -164,16 +163,16 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Iterator[Outcome]:
         finally:
             slots.put(slot)
 
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            yield from (
-                future.result()
-                for future in as_completed([pool.submit(in_a_slot, job) for job in jobs])
-            )
-        except BaseException:
-            pool.shutdown(wait=False, cancel_futures=True)
-            training.stop_all()
-            raise
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield from (
+            future.result()
+            for future in as_completed([pool.submit(in_a_slot, job) for job in jobs])
+        )
+    finally:
+        STOPPING.set()  # After a signal, each run that is going snapshots and stops.
+        pool.shutdown(cancel_futures=True)
+        STOPPING.clear()
 
 
 def run_on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:

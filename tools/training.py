@@ -9,12 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..data_prep.errors import InputError
-from ..data_prep.parallel import progress
+from ..data_prep.parallel import progress, stop_if_asked
 
 Curves = dict[str, dict[int, float]]  # each output's value, by iteration
 ITERATION = re.compile(r"\] Iteration (\d+)")
 OUTPUT = re.compile(r"\] +(?:Train|Test) net output #\d+: (\w+) = (\S+)")
-RUNNING: set["subprocess.Popen[str]"] = set()
 
 
 def snapshot_iteration(path: Path) -> int:
@@ -30,12 +29,6 @@ def remove_snapshots(folder: Path, before: int) -> None:
     for path in folder.glob("snapshot_iter_*"):
         if snapshot_iteration(path) < before:
             path.unlink()
-
-
-def stop_all() -> None:
-    """Each `caffe train` snapshots and stops."""
-    for process in list(RUNNING):
-        process.terminate()
 
 
 def train(
@@ -69,10 +62,10 @@ def train(
         ) as process,
     ):
         assert process.stderr
-        RUNNING.add(process)
         try:
             for line in process.stderr:
                 log.write(line)
+                stop_if_asked()
                 if reached := ITERATION.search(line):
                     bar.update(int(reached[1]) - bar.n)
                 if "Testing net" in line or "Snapshotting to" in line:
@@ -84,8 +77,6 @@ def train(
             process.terminate()
             log.writelines(process.stderr)
             raise
-        finally:
-            RUNNING.discard(process)
     if process.returncode in (128 + signal.SIGINT, 128 + signal.SIGTERM):
         raise InterruptedError(f"Training in {folder} was stopped. The same command continues it.")
     if process.returncode:
