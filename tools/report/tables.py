@@ -43,7 +43,7 @@ class Score:
         return f"{self.mean:.1f}" + ("" if self.spread is None else f" ± {self.spread:.1f}")
 
     def against_paper(self) -> str:
-        return "" if self.paper is None else f"{self.paper:.1f} ({self.difference:+.1f})"
+        return "" if self.paper is None else f"{self.paper:.1f} ({self.difference:+z.1f})"
 
     def cells(self) -> list[Cell]:
         rounded = [

@@ -21,9 +21,10 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 76em; marg
 h2 { margin-top: 2em; border-bottom: 1px solid #ccc } summary { cursor: pointer; font-weight: 600; padding: .3em 0 }
 .wide { overflow-x: auto; margin: 1.2em 0 } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 caption { text-align: left; font-weight: 600; padding-bottom: .4em } th { border-bottom: 1px solid #888 }
-th, td { padding: .15em .7em; text-align: right; white-space: nowrap } tr > :first-child { text-align: left }
+th, td { padding: .15em .7em; text-align: right } td { white-space: nowrap } tr > :first-child { text-align: left }
 .paper { color: #777; font-size: 88% } .paper td { padding-bottom: .5em } .paper > :first-child { padding-left: 1.6em }
-figure { display: inline-block; vertical-align: top; margin: .8em 1em .8em 0 } img { max-width: 100% }
+figure { display: inline-block; vertical-align: top; margin: .8em 2% .8em 0; max-width: max(47%, 24em) }
+img { max-width: 100% }
 figcaption { color: #555; font-size: 88% }
 </style>
 <h1>C²DAN report</h1>
