@@ -32,8 +32,8 @@ install: $(VENV)/.requirements
 
 CXX_FILES = $(shell find engine layers -name '*.cpp' -o -name '*.hpp' -o -name '*.cu')
 
-# mypy needs the folders under the package's name.
-lint: $(VENV)/.requirements
+# mypy needs the dependencies, and the folders under the package's name.
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
