@@ -3,6 +3,7 @@
 #include <random>
 
 #include "caffe/util/math_functions.hpp"
+#include "caffe/util/rng.hpp"
 #include "engine/core/random.hpp"
 
 namespace caffe {
@@ -23,7 +24,7 @@ uint64_t StartRun(const SolverParameter& param) {
 
 IterationScope::IterationScope(const SolverParameter& param, uint64_t seed, int iteration) {
   Run::Get() = {seed, iteration, param.iter_size(), param.precision() == SolverParameter::BFLOAT16};
-  Caffe::rng_stream() = Caffe::RNG(Draw(Draw(seed, Caffe::solver_rank()), iteration));
+  caffe_rng()->seed(uint32_t(Draw(Draw(seed, Caffe::solver_rank()), iteration)));
 }
 
 IterationScope::~IterationScope() { Run::Get() = {Run::Get().seed}; }
