@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -134,6 +135,11 @@ def weights_in(model):
     return {
         layer.name: [list(blob.data) for blob in layer.blobs] for layer in net.layer if layer.blobs
     }
+
+
+def without_curves(path):
+    """A run's JSON file. Curves come from the log, whose last lines a kill may take with it."""
+    return {name: value for name, value in json.loads(path.read_text()).items() if name != "curves"}
 
 
 def small_nets(domains, out, *options, target="target", iterations=6):

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from helpers import STEADY, c2dan_command, weights_in, write_office
+from helpers import STEADY, c2dan_command, weights_in, without_curves, write_office
 
 import caffe
 from c2dan.data_prep.database import read_records
@@ -67,7 +67,7 @@ def contents(folder):
     out = folder / "out"
     if (out / "data.mdb").exists():
         return list(read_records(out)), (out / "paths.json").read_text()
-    readers = {".caffemodel": weights_in, ".json": lambda path: path.read_text()}
+    readers = {".caffemodel": weights_in, ".json": without_curves}
     return {
         path.relative_to(out): readers.get(path.suffix, lambda _: None)(path)
         for path in out.rglob("*")

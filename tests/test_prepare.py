@@ -128,7 +128,7 @@ def test_a_killed_conversion_leaves_no_database_and_can_be_run_again(tmp_path):
     process = subprocess.Popen(
         c2dan_command("prepare", images, "--out", tmp_path / "db", "--size", 1024)
     )
-    while process.poll() is None and not list(tmp_path.glob(".db.partial/**/data.mdb")):
+    while process.poll() is None and not (tmp_path / ".db.partial/draft/db/data.mdb").exists():
         time.sleep(0.001)
     process.kill()
     assert process.wait() == -signal.SIGKILL and not (tmp_path / "db").exists()

@@ -1,6 +1,7 @@
 """reproduce and report."""
 
 import base64
+import contextlib
 import csv
 import json
 import os
@@ -11,15 +12,18 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import psutil
 import pytest
 from helpers import (
     STEADY,
     c2dan,
     c2dan_command,
     refusal,
+    without_curves,
     write_caffenet_stand_in,
     write_classes,
     write_office,
@@ -55,9 +59,14 @@ def reproduce(office, out, *options, iterations=4):
 
 def results(folder):
     return {
-        str(path.parent.relative_to(folder)): path.read_text()
-        for path in folder.rglob("result.json")
+        str(path.parent.relative_to(folder)): without_curves(path)
+        for path in in_runs(folder, "result.json")
     }
+
+
+def in_runs(folder, pattern):
+    """Not a recursive search, which would trip over the drafts of a sweep that is running."""
+    return list(folder.glob(f"office31/*/*/*/seed*/{pattern}"))
 
 
 def read_csv(path):
@@ -244,7 +253,7 @@ def test_proxy_a_distance(shift, expected):
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(office, tmp_path):
-    options = ["--tasks", "A-W", "--methods", "c2dan", "--seeds", 4, *STEADY, "--no-report"]
+    options = ["--tasks", "A-W", "--methods", "c2dan", "--seeds", 6, *STEADY, "--no-report"]
     c2dan(*reproduce(office, tmp_path / "local", *options, iterations=600))
     dask, card = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
     common = [
@@ -272,6 +281,14 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(office, tmp_
         for command in commands
     ]
 
+    def is_past_its_first_snapshot(training):
+        """Freezes the first worker's `caffe train` there, so that it cannot finish before the kill."""
+        with contextlib.suppress(psutil.Error, OSError):
+            if list(Path(training.cwd()).glob("snapshot_iter_200.solverstate")):
+                training.suspend()
+                return True
+        return False
+
     def wait_for(condition):
         deadline = time.monotonic() + 120
         while not condition():
@@ -291,11 +308,8 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(office, tmp_
         )
         processes.append(client)
         wait_for(
-            lambda: (
-                len(list(tmp_path.glob("cluster/**/*.solverstate")))
-                and len(list(tmp_path.glob("cluster/**/train.log")))
-                - len(results(tmp_path / "cluster"))
-                == 2
+            lambda: any(
+                map(is_past_its_first_snapshot, psutil.Process(processes[1].pid).children())
             )
         )
         os.killpg(processes[1].pid, signal.SIGKILL)
@@ -306,21 +320,25 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(office, tmp_
             process.wait()
     assert results(tmp_path / "cluster") == results(tmp_path / "local")
     assert any(
-        path.read_text().count("Initializing solver") == 2
-        for path in tmp_path.glob("cluster/**/train.log")
+        "Resuming from" in path.read_text() for path in in_runs(tmp_path / "cluster", "train.log")
     )
 
 
 def test_a_stopped_sweep_snapshots_what_it_was_running(office, tmp_path):
     arguments = reproduce(
-        office, tmp_path, "--methods", "c2dan", "--workers", 2, *STEADY, iterations=10**8
+        office, tmp_path, "--methods", "c2dan", "--workers", 2, *STEADY, iterations=50_000
     )
     with subprocess.Popen(c2dan_command(*arguments)) as process:
-        while (
-            process.poll() is None
-            and sum("Iteration 20 " in log.read_text() for log in tmp_path.rglob("train.log")) < 2
-        ):
-            time.sleep(0.01)
-        process.terminate()
+        try:
+            while (
+                process.poll() is None
+                and sum(
+                    "Iteration 20 " in log.read_text() for log in in_runs(tmp_path, "train.log")
+                )
+                < 2
+            ):
+                time.sleep(0.01)
+        finally:
+            process.terminate()
     assert process.returncode == 128 + signal.SIGTERM
     assert len(list(tmp_path.rglob("*.solverstate"))) == len(list(tmp_path.rglob("run.json"))) == 2

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -74,8 +75,16 @@ class Adaptation:
                 self.write_nets()
                 training.train(self.out, recipe.iterations, self.environment, lock, self.quiet)
                 self.finish()
-            training.remove_snapshots(self.out, before=recipe.iterations + 1)
+            self.tidy()
         return Run(self.out)
+
+    def tidy(self) -> None:
+        """Removes the snapshots, and any drafts that a killed process left."""
+        training.remove_snapshots(self.out, before=self.recipe.iterations + 1)
+        for draft in self.out.glob("model.caffemodel.partial-*"):
+            draft.unlink()
+        for workshop in self.out.glob(".*.partial"):
+            shutil.rmtree(workshop)
 
     def make_recipe(self, options: Options) -> Recipe:
         return recipe_for(self.source.domain, self.target.domain, self.out, options)

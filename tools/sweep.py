@@ -187,7 +187,7 @@ def run_on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
             yield (
                 future.result()
                 if future.status == "finished"
-                else (futures[future], repr(future.exception()))
+                else (futures[future], repr(future.exception() or future.status))
             )
 
 

@@ -1,6 +1,7 @@
 """Finds finished runs, and groups those that may stand in one table."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import asdict, dataclass
@@ -102,10 +103,11 @@ def experiment_key(run: Run) -> str:
 
 
 def find_experiments(folder: Path) -> list[Experiment]:
+    # os.walk, unlike rglob, bears with folders that a running sweep removes.
     found = sorted(
-        path.parent
-        for path in folder.rglob("run.json")
-        if not any(part.endswith(".partial") for part in path.parts)
+        Path(place)
+        for place, _, files in os.walk(folder)
+        if "run.json" in files and not place.endswith(".partial/draft")
     )
     runs = [Run(path) for path in found if (path / "result.json").exists()]
     if not runs:
