@@ -27,8 +27,15 @@ Type OperandType() {
 
 dnnl::memory Operand(const dnnl::memory::desc& taken, const dnnl::memory& values) {
   if (!Wanted() || taken.get_data_type() == Type::bf16) return As(taken, values);
-  const dnnl::memory::desc given = values.get_desc();
-  return As(taken, As({given.get_dims(), Type::bf16, given.get_strides()}, values));
+  // To nearest, ties to even. oneDNN's own conversion is very slow on these processors.
+  const dnnl::memory rounded(values.get_desc(), Engine());
+  const auto* in = static_cast<const uint32_t*>(values.get_data_handle());
+  auto* out = static_cast<uint32_t*>(rounded.get_data_handle());
+  ParallelMap(values.get_desc().get_size() / sizeof(float), [=](int64_t i) {
+    const bool nan = (in[i] & 0x7FFFFFFF) > 0x7F800000;
+    out[i] = nan ? in[i] : (in[i] + 0x7FFF + (in[i] >> 16 & 1)) & 0xFFFF0000;
+  });
+  return As(taken, rounded);
 }
 
 // The ratios of the instructions' peak rates, halved for AMX. Without them, all is rounded.
