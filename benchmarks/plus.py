@@ -1,4 +1,4 @@
-"""The studies of docs/plus.md: `python benchmarks/plus.py STUDY --data DATA --out DIR`.
+"""The studies of docs/plus.md: `python benchmarks/plus.py STUDY --data DATA --tasks A-W ... --out DIR`.
 
 Every figure comes from whole runs. Target labels shape the targets and score
 the runs, and nothing else. A second launch does only the runs that are missing.
@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import astuple, replace
-from itertools import permutations, product
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -17,23 +17,22 @@ from unittest.mock import patch
 import numpy as np
 from scipy import special, stats
 
-from c2dan.data_prep.datasets import office31
+from c2dan.data_prep.cache import key_of
 from c2dan.data_prep.features import Array
-from c2dan.data_prep.image_sets import FeatureFile, FileImages, ImageSet
+from c2dan.data_prep.image_sets import FeatureFile, FileImages, ImageSet, open_images
 from c2dan.prototxt.backbones import FEATURES
 from c2dan.prototxt.paper import DATASETS, Task
 from c2dan.prototxt.recipe import LOSS_SYMBOLS, PLUS, Recipe
-from c2dan.tools import teacher
 from c2dan.tools.adaptation import Adaptation
+from c2dan.tools.commands import parse_task
+from c2dan.tools.embedding import unit
 from c2dan.tools.features import FeatureCache
 from c2dan.tools.nets import Options, recipe_for, with_fetched_weights
 from c2dan.tools.run import Run, score
+from c2dan.tools.sweep import domains_of
 from c2dan.tools.trainer import head
 from c2dan.tools.trials import Trials
 
-TASKS = DATASETS["office31"].tasks
-HARD = [task for task in TASKS if "amazon" in task]  # The other two are all but solved.
-CASES = (("all", HARD), ("a third of the classes", [HARD[0], HARD[-1]]))
 Pair = tuple[ImageSet, ImageSet]
 
 # Which images a target keeps, given each one's class in a random ranking from 0 to 1, and a random number.
@@ -44,19 +43,21 @@ MIXES: dict[str, Callable[[Array, Array], Array]] = {
     "40 images": lambda rank, chance: chance.argsort().argsort() < 40,
     "half": lambda rank, chance: chance < 0.5,
 }
+CASES = ("all", "a third of the classes")
+UNCHECKED = {"lesson.ENOUGH": -np.inf}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "nothing": {},
-    "the rounds of self-training": {"surest": lambda p, *_: np.full(len(p), -1)},
-    "the net's vote": {"NET_WEIGHTS": (0,)},
-    "the neighbours": {"smoothed": lambda probabilities, _: probabilities},
-    "the larger quota of small classes": {"LEVELLING": 0},
-    "caution": {"LOPSIDED": -2, "EVEN": -1},
+    "the rounds of self-training": {"teacher.surest": lambda p, *_: np.full(len(p), -1)},
+    "the neighbours": {"teacher.with_neighbours": lambda rows: rows},
+    "the larger quota of small classes": {"teacher.LEVELLING": 0},
+    "caution": {"teacher.LOPSIDED": -2, "teacher.EVEN": -1},
+    "taking off the offset": {"lesson.LARGE_OFFSET": np.inf},
 }
 
 
 def neighbourhood_density(p: Array) -> float:
     """Saito et al., ICCV 2021, at their temperature."""
-    cosines = teacher.unit(p) @ teacher.unit(p).T
+    cosines = unit(p) @ unit(p).T
     np.fill_diagonal(cosines, -np.inf)
     return float(special.entr(special.softmax(cosines / 0.05, axis=1)).sum(axis=1).mean())
 
@@ -80,23 +81,28 @@ def row(*cells: object) -> None:
     )
 
 
+def percent(run: Run) -> float:
+    assert run.evaluation
+    return 100 * run.evaluation.accuracy
+
+
 def initials(task: Task) -> str:
     return "→".join(name[0].upper() for name in task)
 
 
+def find_domains(data: Path, dataset: str | None) -> dict[str, ImageSet]:
+    if dataset:
+        return domains_of(dataset, data, 256)
+    return {path.stem: open_images(path, (3, 256, 256)) for path in sorted(data.iterdir())}
+
+
 class Study:
-    def __init__(self, data: Path, out: Path, seeds: int, features: bool) -> None:
-        self.out, self.seeds = out, range(seeds)
-        self.domains: dict[str, ImageSet]
-        if features:
-            self.domains = {file.stem: FeatureFile(file) for file in sorted(data.glob("*.npz"))}
-            self.options = Options(PLUS, FEATURES)
-        else:
-            self.domains = {
-                name: FileImages(data / name, each, (3, 256, 256))
-                for name, each in office31(data).items()
-            }
-            self.options = with_fetched_weights(Options(PLUS, "resnet50"))
+    def __init__(
+        self, domains: dict[str, ImageSet], tasks: list[Task], out: Path, seeds: int
+    ) -> None:
+        self.domains, self.tasks, self.out, self.seeds = domains, tasks, out, range(seeds)
+        backbone = FEATURES if domains[tasks[0][0]].domain.holds_features else "resnet50"
+        self.options = with_fetched_weights(Options(PLUS, backbone))
 
     def subset(self, images: ImageSet, kept: Array) -> ImageSet:
         if isinstance(images, FileImages):
@@ -120,14 +126,36 @@ class Study:
         kept = self.kept(task[1], mix, seed)
         return self.subset(source, ~kept) if source is target else source, self.subset(target, kept)
 
-    def run(self, pair: Pair, note: str = "", tune: bool = False, **changes: Any) -> Run:
-        options = replace(self.options, **changes)
-        name = "_".join(
-            [*(images.fingerprint[:8] for images in pair), note, *map(str, sorted(changes.items()))]
+    def run(
+        self,
+        pair: Pair,
+        patches: dict[str, Any] | None = None,
+        keep_model: bool = False,
+        tune: bool = False,
+        **changes: Any,
+    ) -> Run:
+        """`patches` replace names in c2dan.tools."""
+        patches = patches or {}
+        name = key_of(
+            [images.fingerprint for images in pair],
+            [*patches],
+            keep_model,
+            tune,
+            sorted(changes.items()),
         )
-        return Adaptation(
-            *pair, self.out / name, options, quiet=True, validate=False, tune=tune
-        ).run()
+        with ExitStack() as stack:
+            for field, value in patches.items():
+                stack.enter_context(patch(f"c2dan.tools.{field}", value))
+            options = replace(self.options, **changes)
+            return Adaptation(
+                *pair,
+                self.out / name,
+                options,
+                keep_model=keep_model,
+                quiet=True,
+                validate=False,
+                tune=tune,
+            ).run()
 
     def accuracy(self, run: Run, images: ImageSet) -> float:
         """On any images, from their cached features."""
@@ -142,47 +170,51 @@ class Study:
             np.mean(np.argmax(list(net.run(rows[..., None, None])), axis=1) == images.labels)
         )
 
+    def gains(self, task: Task, mix: str, seed: int) -> tuple[float, float, float, bool]:
+        """Source-only's accuracy; the gain; the gain if the teacher is always trusted; and whether it was not."""
+        source, target = pair = self.pair(task, mix, seed)
+        # Source-only never reads its target, so one run serves them all.
+        baseline = self.run((source, source), keep_model=True, method="source-only", seed=seed)
+        plain, run = self.accuracy(baseline, target), self.run(pair, seed=seed)
+        declined = run.result["teacher"]["declined"]
+        unchecked = self.run(pair, UNCHECKED, seed=seed) if declined else run
+        return plain, percent(run) - plain, percent(unchecked) - plain, declined
+
     def mixes(self) -> None:
-        row("target", "task", "source-only", PLUS, "least gain", "fell back")
-        office = "amazon" in self.domains
-        tasks = [TASKS[i] for i in (0, 1, 3, 5)] if office else list(permutations(self.domains, 2))
-        mixes = list(MIXES)[0 if self.options.backbone == FEATURES else 1 : -1]
-        for mix, task in [*product(mixes, tasks), *(("half", (x, x)) for x in self.domains)]:
-            plain, plus, fell = [], [], 0
-            for seed in self.seeds:
-                source, target = self.pair(task, mix, seed)
-                # Source-only never reads its target, so one run serves them all.
-                baseline = self.run((source, source), method="source-only", seed=seed)
-                plain.append(self.accuracy(baseline, target))
-                run = self.run((source, target), seed=seed)
-                plus.append(self.accuracy(run, target))
-                fell += bool(run.result["teacher"]["declined"])
-            row(
-                mix,
-                initials(task),
-                np.mean(plain),
-                np.mean(plus),
-                min(np.subtract(plus, plain)),
-                fell,
-            )
+        row("target", "task", "source-only", "gain", "least", "unchecked", "least", "fell back")
+        own = [(name, name) for name in dict.fromkeys(source for source, _ in self.tasks)]
+        for mix in MIXES:
+            tasks = own if mix == "half" else self.tasks
+            runs = {
+                initials(task): np.array([self.gains(task, mix, seed) for seed in self.seeds])
+                for task in tasks
+            }
+            for name, figures in (runs | {"all": np.concatenate([*runs.values()])}).items():
+                plain, gain, unchecked, declined = figures.T
+                fell = f"{declined.sum():.0f} of {len(declined)}"
+                row(
+                    mix,
+                    name,
+                    plain.mean(),
+                    gain.mean(),
+                    gain.min(),
+                    unchecked.mean(),
+                    unchecked.min(),
+                    fell,
+                )
 
     def ablation(self) -> None:
-        row("without", "all classes", "a third of the classes")
-        for name, changes in ABLATIONS.items():
-            with ExitStack() as stack:
-                for field, value in changes.items():
-                    stack.enter_context(patch.object(teacher, field, value))
-                means = [
-                    np.mean(
-                        [
-                            self.accuracy(self.run(pair, name * bool(changes), seed=seed), pair[1])
-                            for task, seed in product(tasks, self.seeds)
-                            for pair in [self.pair(task, mix, seed)]
-                        ]
-                    )
-                    for mix, tasks in CASES
+        """The teacher is always trusted here, so that a fallback hides nothing."""
+        row("without", *CASES)
+        for name, patches in ABLATIONS.items():
+            scores = [
+                [
+                    percent(self.run(self.pair(task, mix, seed), UNCHECKED | patches, seed=seed))
+                    for task, seed in product(self.tasks, self.seeds)
                 ]
-            row(name, *means)
+                for mix in CASES
+            ]
+            row(name, *np.mean(scores, axis=1))
 
     def unseen(self) -> None:
         """Adapts to half of the target, and scores that half and the other."""
@@ -190,10 +222,16 @@ class Study:
         for weights in ((0, 0, 0), (0.1, 0.01, 0.05), (1, 0.1, 0.2)):
             terms: dict[str, Any] = dict(zip(LOSS_SYMBOLS, weights, strict=True))
             scores = []
-            for task, seed in product(HARD, self.seeds):
+            for task, seed in product(self.tasks, self.seeds):
                 kept = self.kept(task[1], "half", seed)
                 halves = [self.subset(self.domains[task[1]], side) for side in (kept, ~kept)]
-                run = self.run((self.domains[task[0]], halves[0]), seed=seed, **terms)
+                run = self.run(
+                    (self.domains[task[0]], halves[0]),
+                    UNCHECKED,
+                    keep_model=True,
+                    seed=seed,
+                    **terms,
+                )
                 scores.append([self.accuracy(run, half) for half in halves])
             row(weights, *np.mean(scores, axis=0))
 
@@ -211,7 +249,7 @@ class Study:
             return recipe, weights
 
         with patch.object(Trials, "train", train_and_score):
-            run = self.run(pair, "trials", tune=True, method="c2dan", seed=seed)
+            run = self.run(pair, tune=True, method="c2dan", seed=seed)
         if seen:
             np.save(run.folder / "scores.npy", seen)
         for number, figures in enumerate(np.load(run.folder / "scores.npy").tolist()):
@@ -222,14 +260,14 @@ class Study:
             yield dict(zip(SCORES, figures[3:], strict=True)) | {
                 "held-out source accuracy": trial["held_out_right"],
                 "no tuning": -number,
-                "oracle": self.accuracy(full, pair[1]),
+                "oracle": percent(full),
             }
 
     def scores(self) -> None:
-        for mix, tasks in CASES:
+        for mix in CASES:
             sweeps = [
                 list(self.sweep(self.pair(task, mix, seed), seed))
-                for task, seed in product(tasks, self.seeds)
+                for task, seed in product(self.tasks, self.seeds)
             ]
             row(f"{mix}: chosen by", "accuracy", "rank correlation")
             for name in sweeps[0][0]:
@@ -243,9 +281,14 @@ class Study:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=["mixes", "ablation", "unseen", "scores"])
-    parser.add_argument("--data", type=Path, required=True, help="a folder with Office-31")
-    parser.add_argument("--out", type=Path, required=True, help="for the runs, of 100 MB each")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="holds a folder or an .npz file for each domain"
+    )
+    parser.add_argument("--dataset", choices=DATASETS, help="DATA holds this data set instead")
+    parser.add_argument("--tasks", nargs="+", required=True, help="such as A-W")
+    parser.add_argument("--out", type=Path, required=True, help="for the runs")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--features", action="store_true", help="DATA holds an .npz per domain")
     given = parser.parse_args()
-    getattr(Study(given.data.absolute(), given.out, given.seeds, given.features), given.study)()
+    found = find_domains(given.data.absolute(), given.dataset)
+    tasks = [parse_task(text, list(found)) for text in given.tasks]
+    getattr(Study(found, tasks, given.out, given.seeds), given.study)()

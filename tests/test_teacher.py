@@ -8,14 +8,16 @@ from helpers import clusters
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 
-from c2dan.tools import teacher
+from c2dan.tools import embedding, teacher
+from c2dan.tools.embedding import Embedding, unit
 from c2dan.tools.offset import estimate_offset
 
 
 def taught(source, labels, target):
     guesses = LogisticRegression(C=0.1).fit(source, labels).predict_proba(target).astype(np.float32)
-    embedding = teacher.Embedding(np.concatenate([source, target])[::2])
-    return teacher.Teacher(embedding.of(source), embedding.of(target), guesses).labels(labels)
+    space = Embedding(np.concatenate([source, target])[::2])
+    found = teacher.Teacher(space.of(source), space.of(target), guesses).probabilities(labels)
+    return found.argmax(axis=1)
 
 
 def test_it_separates_classes_that_a_linear_net_cannot():
@@ -53,7 +55,8 @@ def test_one_image_and_identical_images_are_labelled():
 
 def test_caution_follows_the_predicted_mix():
     def caution(sizes):
-        return teacher.Teacher(None, None, np.repeat(np.eye(len(sizes)), sizes, axis=0)).caution
+        guesses = np.repeat(np.eye(len(sizes)), sizes, axis=0)
+        return teacher.Teacher(guesses, guesses, guesses).caution
 
     assert caution([9, 11, 10, 12]) == 0 and caution([10, 10, 0, 0]) == caution([10, 90]) == 1
     assert 0 < caution([25, 75]) < 1
@@ -67,28 +70,33 @@ def test_em_recovers_a_known_mix():
     assert teacher.with_estimated_mix(logits, 1)[:, 1].mean() == pytest.approx(0.9, abs=0.01)
 
 
-def test_the_net_gets_more_weight_where_prototypes_are_worse_than_it():
-    rows, labels = clusters([300, 300], 1)
-    rows, held_out = teacher.unit(rows + 3 * labels[:, None]), np.arange(0, 600, 3)
-    guesses = np.eye(2)[labels[held_out]] * 0.2 + 0.4
-    noise = np.random.default_rng(0).permutation(rows)
-    assert teacher.net_weight(rows, labels, held_out, guesses, 0) == teacher.NET_WEIGHTS[0]
-    assert teacher.net_weight(noise, labels, held_out, guesses, 0) > 1
-
-
 def test_neighbours_are_those_of_a_full_search(monkeypatch):
-    monkeypatch.setattr(teacher, "CHUNK", 7)
-    rows = teacher.unit(clusters([20, 20], 1)[0])
-    near = cdist(rows, rows).argsort(axis=1).argsort(axis=1) <= teacher.NEIGHBOURS
-    expected = near & near.T & ~np.eye(40, dtype=bool)
-    assert ((teacher.mutual_neighbours(rows).toarray() > 0) == expected).all()
+    monkeypatch.setattr(embedding, "CHUNK", 7)
+    rows = unit(clusters([20, 20], 1)[0])
+    ranks = cdist(rows, rows).argsort(axis=1).argsort(axis=1)
+    near = (ranks > 0) & (ranks <= embedding.NEIGHBOURS)
+    assert ((embedding.mutual_neighbours(rows).toarray() > 0) == (near & near.T)).all()
+    assert (embedding.nearest(rows) == (ranks == 1).argmax(axis=1)).all()
+    assert (embedding.nearest(rows, rows[:9]) == cdist(rows, rows[:9]).argmin(axis=1)).all()
+
+
+@pytest.mark.parametrize("neighbourhood", [50, 8192])
+def test_neighbours_tighten_the_classes(monkeypatch, neighbourhood):
+    monkeypatch.setattr(embedding, "NEIGHBOURHOOD", neighbourhood)
+    rows, labels = clusters([60, 60], 1)
+    rows = unit(rows)
+    before, after = (
+        np.linalg.norm(teacher.class_sums(each, labels, 2), axis=1)
+        for each in (rows, embedding.with_neighbours(rows))
+    )
+    assert (after > 1.05 * before).all()
 
 
 def test_memory_is_not_quadratic():
     rows, labels = clusters([4000, 4000], 1)
-    rows = teacher.unit(rows)
+    rows = unit(rows)
     tracemalloc.start()
-    teacher.Teacher(rows, rows, np.full((8000, 2), 0.5, np.float32)).labels(labels)
+    teacher.Teacher(rows, rows, np.full((8000, 2), 0.5, np.float32)).probabilities(labels)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8000**2 * 4 / 2
@@ -96,9 +104,9 @@ def test_memory_is_not_quadratic():
 
 def test_a_class_without_source_images_is_never_given():
     (source, labels), (target, _) = (clusters([60, 0, 60], seed, width=4) for seed in (1, 2))
-    embedding, guesses = teacher.Embedding(source), np.full((120, 3), 1 / 3)
-    found = teacher.Teacher(embedding.of(source), embedding.of(target), guesses).labels(labels)
-    assert set(found) == {0, 2}
+    space, guesses = Embedding(source), np.full((120, 3), 1 / 3)
+    found = teacher.Teacher(space.of(source), space.of(target), guesses).probabilities(labels)
+    assert set(found.argmax(axis=1)) == {0, 2} and not found[:, 1].any()
 
 
 def test_prototypes_are_unsure_between_overlapping_classes():

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from ..data_prep.features import Array, steady_deviations
+from .teacher import class_sums
 
 PENALTY = 0.1  # on the offset's squared length: of two explanations, the nearer wins
 STEPS = 40
@@ -39,8 +40,8 @@ def fit_mixture(rows: Array, centres: Array, offset: Array) -> tuple[float, Arra
 
 def class_means(rows: Array, labels: Array) -> tuple[Array, Array]:
     """Of the classes that occur; and each row's place among those."""
-    classes, places = np.unique(labels, return_inverse=True)
-    return np.stack([rows[labels == label].mean(axis=0) for label in classes]), places
+    _, places, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    return class_sums(rows, places, len(sizes)) / sizes[:, None].astype(rows.dtype), places
 
 
 def estimate_offset(source: Array, labels: Array, target: Array) -> Offset:

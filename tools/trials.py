@@ -75,10 +75,10 @@ class Trials:
 
             trainer = self.trainer
             recipe, weights = self.train("source-only", "Source only", method="source-only")
-            lesson = Lesson(trainer, recipe, weights, self.labels, self.held_out)
+            lesson = Lesson(trainer, recipe, weights, self.labels)
             if not lesson.notes["declined"]:
                 for labels, folder in (
-                    (lesson.teacher.labels(self.kept_labels), self.folder),
+                    (lesson.teacher.probabilities(self.kept_labels).argmax(axis=1), self.folder),
                     (lesson.labels, self.recipe.folder),
                 ):
                     if not (folder / PSEUDO_LABELS).exists():

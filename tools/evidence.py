@@ -1,0 +1,45 @@
+"""Whether the teacher's changes to a net's guesses are likely to be a gain, without target labels.
+
+The witness is each target image's nearest source image, which owes nothing to self-training.
+"""
+
+import numpy as np
+
+from ..data_prep.features import Array
+from .embedding import NEIGHBOURHOOD, nearest
+
+ENOUGH = 1.0
+LONE_VARIANCE = 1.5  # of each changed image, beside what it shares with its group
+
+
+def testimony(source: Array, labels: Array, target: Array, guesses: Array) -> tuple[Array, float]:
+    """The witness's labels for the target, and how far to trust them, from 0 to 1.
+
+    Trust is their agreement with the net's `guesses`, over the witness's accuracy within the source.
+    """
+    step = -(-len(source) // NEIGHBOURHOOD)
+    source, labels = source[::step].copy(), labels[::step]
+    witness = labels[nearest(target, source)]
+    agreement, at_home = np.mean(witness == guesses), np.mean(labels[nearest(source)] == labels)
+    return witness, float(agreement / max(at_home, agreement, 1e-9))
+
+
+def evidence(before: Array, taught: Array, witness: Array, trust: float) -> float:
+    """The expected gain over its standard deviation.
+
+    `before` holds labels, and `taught` the teacher's probabilities. Images that move from one class
+    to the same other one tend to be right or wrong together, so one large move counts for less
+    than many small ones.
+    """
+    after, classes = taught.argmax(axis=1), taught.shape[1]
+    changed = np.flatnonzero(after != before)
+    if not len(changed):
+        return 0.0
+    old, new = before[changed], after[changed]
+    seen = np.zeros((classes, classes), np.float32)  # in each of the teacher's classes
+    np.add.at(seen, (after, witness), 1)
+    support = (seen[new, new] - seen[new, old]) / np.bincount(after)[new]
+    gains = trust * support * (taught[changed, new] - taught[changed, old])
+    _, groups, sizes = np.unique(old * classes + new, return_inverse=True, return_counts=True)
+    variances = sizes**2 - np.bincount(groups, gains) ** 2 + LONE_VARIANCE * sizes
+    return float(gains.sum() / np.sqrt(variances.sum()))
