@@ -1,4 +1,4 @@
-"""Makes four domains from Fashion-MNIST (Xiao et al., 2017), for the studies of plus.py.
+"""Makes five domains from Fashion-MNIST (Xiao et al., 2017), for the studies of plus.py.
 
 OUT/images holds a folder for each domain, and OUT/pixels an .npz file. No two share an image.
 """
@@ -20,6 +20,7 @@ DOMAINS: dict[str, Callable[[Any], Any]] = {
     "rotated": lambda image: cv2.warpAffine(image, TURN, (28, 28)),
     "soft": lambda image: cv2.GaussianBlur(image, (0, 0), 1),
     "washed-out": lambda image: (60 + image / 2 + NOISE.normal(0, 10, image.shape)).clip(0, 255),
+    "hazy": lambda image: 50 + 0.8 * image,
 }
 
 

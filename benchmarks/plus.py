@@ -44,7 +44,7 @@ MIXES: dict[str, Callable[[Array, Array], Array]] = {
     "half": lambda rank, chance: chance < 0.5,
 }
 CASES = ("all", "a third of the classes")
-UNCHECKED = {"lesson.ENOUGH": -np.inf}
+UNCHECKED = {"lesson.ENOUGH": -np.inf, "lesson.NO_OFFSET": 0}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "nothing": {},
     "the rounds of self-training": {"teacher.surest": lambda p, *_: np.full(len(p), -1)},
@@ -176,7 +176,7 @@ class Study:
         # Source-only never reads its target, so one run serves them all.
         baseline = self.run((source, source), keep_model=True, method="source-only", seed=seed)
         plain, run = self.accuracy(baseline, target), self.run(pair, seed=seed)
-        declined = run.result["teacher"]["declined"]
+        declined = bool(run.result["teacher"]["declined"])
         unchecked = self.run(pair, UNCHECKED, seed=seed) if declined else run
         return plain, percent(run) - plain, percent(unchecked) - plain, declined
 

@@ -60,3 +60,9 @@ def test_a_source_of_one_image_per_class_gives_a_finite_trust():
     rows, labels = np.eye(3), np.arange(3)
     assert witness_for(rows, labels, rows, labels)[1] == 1
     assert witness_for(rows, labels, rows, labels + 1)[1] == 0
+
+
+def test_a_few_source_images_that_are_nearest_to_everything_are_not_trusted():
+    (source, labels), (target, _) = clusters([50] * 6, 1), clusters([50] * 6, 2, shift=50)
+    witness, _ = witness_for(unit(source), labels, unit(target), labels)
+    assert witness_for(unit(source), labels, unit(target), witness)[1] == 0

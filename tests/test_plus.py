@@ -68,17 +68,23 @@ def test_no_harm(tmp_path, source_sizes, sizes, shift):
 
 @on_the_cpu
 @pytest.mark.parametrize(
-    ("source_sizes", "sizes", "shift"),
-    [([50] * 6, [0, 99, 0, 0, 0, 0], 1.5), ([50] * 6, [1] * 6, 0.5), ([300, 30], [300, 30], 0)],
-    ids=["one class, far off", "six images", "skewed like the source"],
+    ("source_sizes", "sizes", "shift", "reason"),
+    [
+        ([50] * 6, [0, 99, 0, 0, 0, 0], 1.5, "is under 1"),
+        ([50] * 6, [1] * 6, 0.5, "is under 1"),
+        ([50] * 6, [50] * 6, 0, "own distribution"),
+        ([300, 30, 30], [30, 300, 0], 0, "own distribution"),
+    ],
 )
-def test_without_evidence_the_model_is_source_onlys(tmp_path, capsys, source_sizes, sizes, shift):
+def test_without_evidence_the_model_is_source_onlys(
+    tmp_path, capsys, source_sizes, sizes, shift, reason
+):
     source = write_features(tmp_path / "source.npz", *clusters(source_sizes, 1))
     target = write_features(tmp_path / "target.npz", *clusters(sizes, 2, shift))
     for method in ("source-only", "c2dan-plus"):
         command = ["adapt", "--source", source, "--target", target, "--iterations", 100]
         c2dan(*command, "--method", method, "--out", tmp_path / method)
-    assert "this run is source-only" in capsys.readouterr().out
+    assert f"{reason}. To do no harm" in capsys.readouterr().out
     assert model_of(api.Run(tmp_path / "c2dan-plus")) == model_of(api.Run(tmp_path / "source-only"))
 
 

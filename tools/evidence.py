@@ -9,6 +9,8 @@ from ..data_prep.features import Array
 from .embedding import NEIGHBOURHOOD, nearest
 
 ENOUGH = 1.0
+# Far from the source, a few of its images are nearest to everything. Under this share, they say nothing.
+VARIETY = 0.05
 LONE_VARIANCE = 1.5  # of each changed image, beside what it shares with its group
 
 
@@ -19,7 +21,10 @@ def testimony(source: Array, labels: Array, target: Array, guesses: Array) -> tu
     """
     step = -(-len(source) // NEIGHBOURHOOD)
     source, labels = source[::step].copy(), labels[::step]
-    witness = labels[nearest(target, source)]
+    places = nearest(target, source)
+    witness = labels[places]
+    if len(np.unique(places)) < VARIETY * min(len(source), len(target)):
+        return witness, 0.0
     agreement, at_home = np.mean(witness == guesses), np.mean(labels[nearest(source)] == labels)
     return witness, float(agreement / max(at_home, agreement, 1e-9))
 

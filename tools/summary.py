@@ -49,13 +49,6 @@ def class_mix(run: Run) -> str:
     return f"{len(shares)} of {len(sizes)} classes; {listed(shares, 8)}"
 
 
-def teaching(changed: float, evidence: float, declined: bool, **_: object) -> str:
-    verdict = (
-        "That is under 1, so to do no harm this run is source-only." if declined else "It needs 1."
-    )
-    return f"The teacher changes {changed:.1%} of the source-only guesses, with evidence {evidence:.2f}. {verdict}"
-
-
 def summary(run: Run) -> Iterator[str]:
     result, distance = run.result, run.result["a_distance"]
     if len(result["trials"]) > 1:
@@ -63,8 +56,11 @@ def summary(run: Run) -> Iterator[str]:
         for trial in result["trials"]:
             yield f"  {trial['held_out_right']:4}  {weighting(trial['loss_weights'])}"
     yield settings_line(**run.settings | {"loss_weights": result["loss_weights"]})
-    if result["teacher"]:
-        yield teaching(**result["teacher"])
+    if teacher := result["teacher"]:
+        changed, evidence = teacher["changed"], teacher["evidence"]
+        yield f"Teacher: changes {changed:.1%} of the source-only guesses, with evidence {evidence:.2f}"
+        if teacher["declined"]:
+            yield f"{teacher['declined']} To do no harm, this run is source-only."
     yield f"Held-out source accuracy: {held_out_accuracy(run)}"
     yield f"Predicted class mix: {class_mix(run)}"
     yield f"Proxy A-distance between the domains: {distance['before']:.2f} before, {distance['after']:.2f} after"
