@@ -139,6 +139,19 @@ def test_pooling(method, channels, size, kernel, stride, pad, rounding):
     compare(layer("ReLU", "x", "r") + pool, (2, channels, *size))  # ReLU's zeros make ties.
 
 
+@pytest.mark.parametrize("engine", ["fast", "stock"])
+@pytest.mark.parametrize("size", [(6, 5), (5, 6)])
+def test_a_pooling_window_outside_the_input_is_refused(monkeypatch, engine, size):
+    monkeypatch.setenv("CAFFE_ENGINE", engine)
+    pool = layer("Pooling", "x", "y", "pooling_param { kernel_size: 2 stride: 3 round_mode: CEIL }")
+    x = np.ones((1, 1, *size))
+    with pytest.raises(caffe.Error, match="wholly outside"):
+        make_net(pool, x=x)
+    net = make_net(pool.replace("CEIL", "FLOOR"), x=x)
+    forward(net)
+    assert net.blobs["y"].data.tolist() == [[[[1, 1], [1, 1]]]]
+
+
 @given(st.integers(1, 40), sizes(1, 6), st.sampled_from([1, 3, 5, 9]), st.sampled_from([0.75, 0.6]))
 def test_lrn(channels, size, window, beta):
     compare(
