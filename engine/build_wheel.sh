@@ -17,5 +17,6 @@ printf '%s\n' "$cuda" | xargs pip install --quiet --group build --group wheel
 
 rm -rf "$work/plain"
 pip wheel --quiet --no-deps --no-build-isolation -Cbuild-dir="$work/cmake" -w "$work/plain" .
+python engine/add_licences.py "$work"/plain/*.whl "$work/cmake/engine/libcaffe.so"
 LD_LIBRARY_PATH=$work/venv/lib auditwheel repair --exclude 'libcublas*' --exclude 'libcuda*' \
   --exclude 'libcudnn*' --exclude 'libcurand*' -z 9 -w "$out" "$work"/plain/*.whl
