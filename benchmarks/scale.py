@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -23,37 +24,34 @@ def write_images(folder: Path, count: int) -> None:
             cv2.imwrite(str(folder / str(label) / f"{index}.jpg"), image)
 
 
-def measure(folder: Path, count: int) -> list[str]:
-    images, run = folder / "images", folder / "run"
+def measure(folder: Path, count: int) -> dict[str, str]:
+    images, lmdb, run = folder / "images", folder / "lmdb", folder / "run"
     write_images(images, count)
-    commands: list[list[object]] = [
-        ["prepare", images, "--out", folder / "lmdb"],
-        [
-            "adapt",
-            "--source",
-            images,
-            "--target",
-            images,
-            "--out",
-            run,
-            "--backbone",
-            "small",
-            "--iterations",
-            200,
-        ],
-        ["predict", run, images, "--out", folder / "predictions.csv"],
-    ]
-    finished = [
-        execute([C2DAN, *command], {"C2DAN_CACHE": str(folder / "cache")}) for command in commands
-    ]
+    small = ["--backbone", "small", "--iterations", 200]
+    commands: dict[str, Sequence[object]] = {
+        "prepare": [images, "--out", lmdb],
+        "nets": ["--source", lmdb, "--target", lmdb, "--out", folder / "nets", *small],
+        "adapt": ["--source", images, "--target", images, "--out", run, *small],
+        "predict": [run, images, "--out", folder / "predictions.csv"],
+        "evaluate": [run, images],
+        "export": [run, "--out", folder / "model.onnx"],
+        "report": [run],
+    }
+    finished = {
+        name: execute([C2DAN, name, *arguments], {"C2DAN_CACHE": str(folder / "cache")})
+        for name, arguments in commands.items()
+    }
     shutil.rmtree(folder)
-    return [f"{each.seconds:.1f} s, {each.peak_megabytes:.0f} MB" for each in finished]
+    return {
+        name: f"{each.seconds:.1f} s, {each.peak_megabytes:.0f} MB"
+        for name, each in finished.items()
+    }
 
 
 if __name__ == "__main__":
-    print("| Images | `prepare` | `adapt` | `predict` |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as temporary:
-        for count in (4, 4000, 40_000):
-            print(
-                f"| {count:,} | {' | '.join(measure(Path(temporary, 'work'), count))} |", flush=True
-            )
+        columns = {count: measure(Path(temporary, "work"), count) for count in (4, 4000, 40_000)}
+    print("| Command |", *(f"{count:,} images |" for count in columns))
+    print("|", *["--- |"] * (1 + len(columns)))
+    for name in columns[4]:
+        print(f"| `{name}` |", *(f"{column[name]} |" for column in columns.values()))
