@@ -59,6 +59,7 @@ def random_run(folder, backbone, method, shape):
     ("backbone", "method", "shape"),
     [
         ("caffenet", "rtn", (3, 256, 256)),
+        ("alexnet", "c2dan-plus", (3, 256, 256)),
         ("resnet50", "c2dan", (3, 240, 251)),
         ("small", "c2dan", (1, 101, 110)),
     ],

@@ -5,11 +5,13 @@ import random
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from helpers import STEADY, c2dan_command, repeatable, weights_in, without_curves, write_office
 
 from c2dan.data_prep.database import read_records
+from c2dan.data_prep.whole import locked
 
 pytestmark = repeatable
 TRAINING = ["--backbone", "small", *STEADY]
@@ -128,3 +130,15 @@ def test_two_processes_on_one_folder_and_one_cache(office, tmp_path):
         == contents(tmp_path / "alone")
     )
     assert (tmp_path / "shared/out/train.log").read_text().count("Starting Optimization") == 1
+
+
+def test_a_lock_is_taken_when_its_last_holder_removes_the_folder_meanwhile(tmp_path, monkeypatch):
+    make = Path.mkdir
+
+    def lose_the_race(folder, **_):
+        monkeypatch.setattr(Path, "mkdir", make)
+        raise FileExistsError(17, "File exists", str(folder))
+
+    monkeypatch.setattr(Path, "mkdir", lose_the_race)
+    with locked(tmp_path / "folder"):
+        assert (tmp_path / "folder").is_dir()
