@@ -219,3 +219,8 @@ def test_a_signal_snapshots_and_says_so(solver, number):
         log = process.stderr.read()
     assert process.returncode == 128 + number and "Optimization Done" not in log
     assert len(list(solver.parent.glob("*.solverstate"))) == 1
+
+
+def test_help_lists_the_tools_own_flags():
+    shown = subprocess.run(caffe_command("--help"), capture_output=True, text=True, check=True)
+    assert "-solver" in shown.stdout and "logtostderr" not in shown.stdout

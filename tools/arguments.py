@@ -71,7 +71,7 @@ def add_training_options(parser: argparse.ArgumentParser, backbone: str | None) 
             dest=name,
             type=float,
             metavar="X",
-            help=f"weight of the {name} loss (default: the method's)",
+            help=f"weight of the {name.replace('mmd', 'MMD')} loss (default: the method's)",
         )
     add_batch(add)
     add(
@@ -90,8 +90,7 @@ def add_run_options(
     parser.add_argument(
         "--method",
         choices=ALL_METHODS if method == PLUS else METHODS,
-        default=method,
-        help="default: %(default)s",
+        help=f"default: {method}",
     )
     add_seed(parser.add_argument)
     add_training_options(parser, backbone)
@@ -99,8 +98,8 @@ def add_run_options(
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     given: dict[str, Any] = vars(arguments) | {"batch": tuple(arguments.batch)}
-    return {field.name: given[field.name] for field in fields(Options) if field.name in given}
+    return {f.name: given[f.name] for f in fields(Options) if given.get(f.name) is not None}
 
 
-def options_from(arguments: argparse.Namespace) -> Options:
-    return Options(**given_options(arguments))
+def options_from(arguments: argparse.Namespace, **defaults: Any) -> Options:
+    return Options(**defaults | given_options(arguments))

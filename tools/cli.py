@@ -19,7 +19,9 @@ IMAGES = "a folder, a list file, an LMDB or an .npz file of features"
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="c2dan", description="Unsupervised domain adaptation with C2DAN, in Caffe."
+        prog="c2dan",
+        description="Unsupervised domain adaptation with C2DAN, in Caffe.",
+        epilog="To begin: c2dan adapt --source LABELLED --target UNLABELLED --out RUN",
     )
     parser.add_argument("--version", action="version", version=metadata.version("c2dan"))
     subparsers = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
@@ -48,18 +50,20 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add_run_options(commands["adapt"], backbone=None, method=PLUS)
 
+    for name in ("predict", "evaluate", "export"):
+        commands[name].add_argument(
+            "run", type=Path, metavar="RUN", help="a folder that adapt made"
+        )
+
     add = commands["predict"].add_argument
-    add("run", type=Path, metavar="RUN")
     add("images", type=Path, metavar="IMAGES", help=f"an image, {IMAGES}")
-    add("--out", type=Path, required=True, metavar="X.csv")
+    add("--out", type=Path, required=True, metavar="X.csv", help="the file to create")
 
     add = commands["evaluate"].add_argument
-    add("run", type=Path, metavar="RUN")
     add("labelled", type=Path, metavar="LABELLED", help=IMAGES)
 
     add = commands["export"].add_argument
-    add("run", type=Path, metavar="RUN")
-    add("--out", type=Path, required=True, metavar="X.onnx")
+    add("--out", type=Path, required=True, metavar="X.onnx", help="the file to create")
 
     add = commands["report"].add_argument
     add("folder", type=Path, metavar="DIR", help="a run, or a folder with runs below it")

@@ -51,11 +51,21 @@ def convert_imageset(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="convert_imageset", description="Convert a list of images to an LMDB."
     )
-    parser.add_argument("root", type=Path, metavar="ROOTFOLDER")
-    parser.add_argument("list", type=Path, metavar="LISTFILE")
-    parser.add_argument("out", type=Path, metavar="DB_NAME")
-    parser.add_argument("--resize_height", type=int, default=0)
-    parser.add_argument("--resize_width", type=int, default=0)
+    parser.add_argument(
+        "root", type=Path, metavar="ROOTFOLDER", help="where the list's paths start"
+    )
+    parser.add_argument(
+        "list", type=Path, metavar="LISTFILE", help="a path and a label on each line"
+    )
+    parser.add_argument("out", type=Path, metavar="DB_NAME", help="the LMDB folder to create")
+    for side in ("height", "width"):
+        parser.add_argument(
+            f"--resize_{side}",
+            type=int,
+            default=0,
+            metavar="N",
+            help=f"stretch images to this {side}",
+        )
     parser.add_argument(
         "--encode_type", default="", help="store images in this format: png, jpg, ..."
     )
@@ -95,8 +105,10 @@ def compute_image_mean(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="compute_image_mean", description="Compute the mean image of an LMDB."
     )
-    parser.add_argument("lmdb", type=Path, metavar="INPUT_DB")
-    parser.add_argument("out", type=Path, metavar="OUTPUT_FILE", nargs="?")
+    parser.add_argument("lmdb", type=Path, metavar="INPUT_DB", help="an LMDB of images of one size")
+    parser.add_argument(
+        "out", type=Path, metavar="OUTPUT_FILE", nargs="?", help="the .binaryproto to write"
+    )
     flags = parse_gflags(parser, {}, argv)
 
     def compute() -> None:

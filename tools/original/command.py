@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import caffe
@@ -13,10 +12,6 @@ from . import comparison
 from .job import Job
 
 
-class Unchosen(str):
-    """A default, told apart from the same word typed."""
-
-
 def add_arguments(compare: argparse.ArgumentParser, nets: argparse.ArgumentParser) -> None:
     nets.add_argument(
         "--original",
@@ -24,7 +19,6 @@ def add_arguments(compare: argparse.ArgumentParser, nets: argparse.ArgumentParse
         help="write the original DAN code's set-up, which its build can run: dan (the default) or "
         "source-only, nothing frozen, image lists. The domains may also be folders or lists",
     )
-    nets.set_defaults(method=Unchosen(nets.get_default("method")))
 
     add = compare.add_argument
     add("--caffe", required=True, metavar="PATH", help="the other build's caffe binary")
@@ -75,10 +69,7 @@ def compare(arguments: argparse.Namespace) -> None:
 
 
 def original_nets(arguments: argparse.Namespace) -> None:
-    options = options_from(arguments)
-    if isinstance(options.method, Unchosen):
-        options = replace(options, method=METHODS[0])
-    job = Job.open(arguments.source, arguments.target, options)
+    job = Job.open(arguments.source, arguments.target, options_from(arguments, method=METHODS[0]))
     job.write(arguments.out, gpu=0, snapshots=True)
     recipe, train = job.recipe, "caffe train -solver solver.prototxt"
     print(
