@@ -4,12 +4,15 @@ import fcntl
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from threading import current_thread, main_thread
 
 from .errors import InputError
+from .parallel import stop_if_asked
 
 
 def flush(path: Path) -> None:
@@ -18,6 +21,19 @@ def flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def take_lock(descriptor: int, folder: Path) -> None:
+    """Polls, as a thread that is blocked in flock could not be stopped."""
+    for attempt in count():
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        # A sweep's threads wait for each other all the time.
+        if attempt == 0 and current_thread() is main_thread():
+            print(f"Waiting for another process that is working in {folder}", file=sys.stderr)
+        stop_if_asked()
+        time.sleep(0.05)
 
 
 @contextmanager
@@ -35,16 +51,7 @@ def locked(folder: Path) -> Iterator[int]:
         except FileNotFoundError:
             continue
         try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if (
-                    current_thread() is main_thread()
-                ):  # A sweep's threads wait for each other all the time.
-                    print(
-                        f"Waiting for another process that is working in {folder}", file=sys.stderr
-                    )
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            take_lock(descriptor, folder)
             # The last holder may have removed the folder while we waited.
             if folder.exists() and os.path.samestat(os.fstat(descriptor), folder.stat()):
                 yield descriptor

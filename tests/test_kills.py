@@ -5,7 +5,9 @@ import random
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 
 import pytest
 from helpers import STEADY, c2dan_command, repeatable, weights_in, without_curves, write_office
@@ -142,3 +144,12 @@ def test_a_lock_is_taken_when_its_last_holder_removes_the_folder_meanwhile(tmp_p
     monkeypatch.setattr(Path, "mkdir", lose_the_race)
     with locked(tmp_path / "folder"):
         assert (tmp_path / "folder").is_dir()
+
+
+def test_a_thread_that_waits_for_a_lock_can_be_stopped(tmp_path, monkeypatch):
+    stopping = Event()
+    monkeypatch.setattr("c2dan.data_prep.parallel.STOPPING", stopping)
+    with ThreadPoolExecutor(1) as pool, locked(tmp_path):
+        waiting = pool.submit(locked(tmp_path).__enter__)
+        stopping.set()
+        assert isinstance(waiting.exception(timeout=60), InterruptedError)

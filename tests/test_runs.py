@@ -175,6 +175,7 @@ def test_a_frozen_trunks_features_are_computed_once_and_shared(domains, tmp_path
         first.result["curves"]["accuracy"][-1][1], abs=1e-6
     )
     monkeypatch.setattr(features, "Model", None)  # Any more computing fails.
+    monkeypatch.setattr(features, "locked", None)  # So does waiting for another process.
     renamed = shutil.copytree(domains / "target_images/bee", tmp_path / "renamed")
     assert (
         api.adapt(

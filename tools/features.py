@@ -30,18 +30,25 @@ class FeatureCache:
         return cache_folder() / "features" / key_of(self.key, images.domain.shape)
 
     def connect(self, images: ImageSet) -> "closing[sqlite3.Connection]":
+        self.folder(images).mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(self.folder(images) / "features.sqlite", timeout=600)
         connection.execute("CREATE TABLE IF NOT EXISTS features (id TEXT PRIMARY KEY, views BLOB)")
         return closing(connection)
 
+    def missing(self, images: ImageSet) -> list[int]:
+        """One index for each image that has no features yet."""
+        with self.connect(images) as store:
+            known = {row[0] for row in store.execute("SELECT id FROM features")}
+        return sorted(
+            {images.ids[i]: i for i in images.order if images.ids[i] not in known}.values()
+        )
+
     def fill(self, images: ImageSet) -> None:
         """Commits as it goes, so an interruption loses little."""
+        if not self.missing(images):  # Then another process's work need not be waited for.
+            return
         with locked(self.folder(images)), self.connect(images) as store:
-            known = {row[0] for row in store.execute("SELECT id FROM features")}
-            missing = sorted(
-                {images.ids[i]: i for i in images.order if images.ids[i] not in known}.values()
-            )
-            if not missing:
+            if not (missing := self.missing(images)):
                 return
             outputs = Model(self.trunk, [self.weights], self.transform).run(
                 images.load(missing), mirrored=True
