@@ -1,4 +1,4 @@
-"""Makes five domains from Fashion-MNIST (Xiao et al., 2017), for the studies of plus.py.
+"""Makes shifted domains from Fashion-MNIST (Xiao et al., 2017), for the studies of plus.py.
 
 OUT/images holds a folder for each domain, and OUT/pixels an .npz file. No two share an image.
 """
@@ -21,6 +21,9 @@ DOMAINS: dict[str, Callable[[Any], Any]] = {
     "soft": lambda image: cv2.GaussianBlur(image, (0, 0), 1),
     "washed-out": lambda image: (60 + image / 2 + NOISE.normal(0, 10, image.shape)).clip(0, 255),
     "hazy": lambda image: 50 + 0.8 * image,
+    "blocky": lambda image: image[::2, ::2].repeat(2, axis=0).repeat(2, axis=1),
+    "tiny": lambda image: np.pad(cv2.resize(image, (20, 20), interpolation=cv2.INTER_AREA), 4),
+    "posterised": lambda image: 255 * (image > 60),
 }
 
 

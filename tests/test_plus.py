@@ -88,6 +88,16 @@ def test_without_evidence_the_model_is_source_onlys(
     assert model_of(api.Run(tmp_path / "c2dan-plus")) == model_of(api.Run(tmp_path / "source-only"))
 
 
+def test_an_offset_is_taken_off_only_an_even_target(run, source, tmp_path):
+    target = write_features(tmp_path / "target.npz", *clusters([8, 200, 8, 8, 8, 8], 2, 1.2))
+    even, lopsided = (
+        run.result["teacher"],
+        api.adapt(source, target, tmp_path / "run", **QUICK).result["teacher"],
+    )
+    assert even["offset_removed"] and not lopsided["offset_removed"]
+    assert lopsided["offset"] == pytest.approx(even["offset"], rel=0.2)
+
+
 @on_the_cpu
 @pytest.mark.parametrize("labels", [None, np.random.default_rng(0).permutation(TRUTH)])
 def test_target_labels_and_row_order_change_nothing(run, source, tmp_path, labels):

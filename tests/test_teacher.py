@@ -55,8 +55,7 @@ def test_one_image_and_identical_images_are_labelled():
 
 def test_caution_follows_the_predicted_mix():
     def caution(sizes):
-        guesses = np.repeat(np.eye(len(sizes)), sizes, axis=0)
-        return teacher.Teacher(guesses, guesses, guesses).caution
+        return teacher.caution_for(np.repeat(np.eye(len(sizes)), sizes, axis=0))
 
     assert caution([9, 11, 10, 12]) == 0 and caution([10, 10, 0, 0]) == caution([10, 90]) == 1
     assert 0 < caution([25, 75]) < 1

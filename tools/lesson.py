@@ -13,7 +13,7 @@ from .embedding import CHUNK, Embedding
 from .evidence import ENOUGH, evidence, testimony
 from .offset import estimate_offset
 from .run import Json
-from .teacher import Teacher
+from .teacher import Teacher, caution_for
 from .trainer import Trainer, head
 
 SAMPLE = 2000  # images of each domain from which the offset is estimated
@@ -41,11 +41,16 @@ class Lesson:
         picked = [images.sample(SAMPLE) for images in domains]
         source, target = (np.concatenate(list(each)) for each in map(chunks, domains, picked))
         found = estimate_offset(source, np.array(trainer.source.labels)[picked[0]], target)
-        removed = found.size > LARGE_OFFSET and found.misfit < GOOD_FIT
+        net = head(recipe, weights, target.shape[1])
+        removed = (
+            found.size > LARGE_OFFSET
+            and found.misfit < GOOD_FIT
+            # In a lopsided target, a wrong offset may lay the largest class neatly over another.
+            and not caution_for(guessed(target - found.vector))
+        )
         offset = found.vector if removed else 0.0
         both = np.concatenate([source, target - offset])
         embedding = Embedding(both[np.unique(np.arange(ANCHORS) * len(both) // ANCHORS)])
-        net = head(recipe, weights, both.shape[1])
 
         source_chunks, target_chunks = (chunks(images, images.order) for images in domains)
         source = np.concatenate([embedding.of(rows) for rows in source_chunks])

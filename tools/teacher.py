@@ -66,6 +66,11 @@ def evenness(sizes: Array) -> float:
     return float(np.expm1(special.entr(mix).sum() + unseen) / (len(mix) - 1))
 
 
+def caution_for(guesses: Array) -> float:
+    """0 if the guesses seem to hold all classes alike, and 1 if they are clearly lopsided."""
+    return float(np.interp(evenness(guesses.sum(axis=0)), (LOPSIDED, EVEN), (1, 0)))
+
+
 def with_estimated_mix(logits: Array, strength: float) -> Array:
     """Probabilities, after a few EM steps on the class mix."""
     probabilities = special.softmax(logits, axis=1)
@@ -97,8 +102,7 @@ class Teacher:
 
     def __init__(self, source: Array, target: Array, guesses: Array) -> None:
         self.source, self.target, self.guesses = source, with_neighbours(target), guesses
-        # 0 if the target seems to hold all classes alike, and 1 if it is clearly lopsided
-        self.caution = float(np.interp(evenness(guesses.sum(axis=0)), (LOPSIDED, EVEN), (1, 0)))
+        self.caution = caution_for(guesses)
 
     def probabilities(self, source_labels: Array) -> Array:
         """For the target."""
