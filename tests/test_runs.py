@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -23,10 +24,15 @@ from helpers import (
 )
 
 import c2dan as api
+from c2dan.data_prep.database import read_records
 from c2dan.tools import features
 from c2dan.tools.weights import backbone_net
 
 QUICK = ["--backbone", "small", "--iterations", 30, "--batch", 7, 5, "--lambda", 0.1]
+
+
+# These tiny domains give no evidence, and the teacher's part of a run is to be tested too.
+TAUGHT = mock.patch.multiple("c2dan.tools.lesson", ENOUGH=-np.inf, NO_OFFSET=0)
 
 
 def pair(domains, target="target_images"):
@@ -34,6 +40,7 @@ def pair(domains, target="target_images"):
 
 
 @pytest.fixture(scope="module")
+@TAUGHT
 def run(domains, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     c2dan("adapt", *pair(domains), "--out", folder / "first", *QUICK)
@@ -95,6 +102,7 @@ def test_evaluation_matches_classes_by_name(run, domains, tmp_path, capsys):
 
 
 @repeatable
+@TAUGHT
 def test_lmdbs_and_an_unlabelled_target_train_the_same_model(run, domains, tmp_path):
     c2dan("prepare", domains / "source_images", "--out", tmp_path / "source", "--size", 32)
     trained = api.adapt(
@@ -157,6 +165,7 @@ def test_a_stopped_run_continues_after_a_move(domains, tmp_path):
     assert api.Run(moved).result == api.Run(tmp_path / "whole").result
 
 
+@TAUGHT
 def test_a_frozen_trunks_features_are_computed_once_and_shared(domains, tmp_path, monkeypatch):
     weights = write_trunk_stand_in(tmp_path, "alexnet", "conv5")
     options = {
@@ -170,6 +179,7 @@ def test_a_frozen_trunks_features_are_computed_once_and_shared(domains, tmp_path
         domains / "source_images", domains / "target_images", tmp_path / "first", **options
     )
     assert "conv1" not in (tmp_path / "first/train_val.prototxt").read_text()
+    assert len(list(read_records(tmp_path / "first/pseudo_labels"))) == 21 * features.VIEWS
     assert first.evaluate(domains / "target_images") == first.evaluation
     assert first.evaluation.accuracy == pytest.approx(
         first.result["curves"]["accuracy"][-1][1], abs=1e-6
