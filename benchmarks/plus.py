@@ -44,7 +44,7 @@ MIXES: dict[str, Callable[[Array, Array], Array]] = {
     "half": lambda rank, chance: chance < 0.5,
 }
 CASES = ("all", "a third of the classes")
-UNCHECKED = {"lesson.ENOUGH": -np.inf, "lesson.NO_OFFSET": 0}
+UNCHECKED = {"lesson.reason_to_decline": lambda *_: None}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "nothing": {},
     "the rounds of self-training": {"teacher.surest": lambda p, *_: np.full(len(p), -1)},

@@ -71,7 +71,7 @@ def test_no_harm(tmp_path, source_sizes, sizes, shift):
     ("source_sizes", "sizes", "shift", "reason"),
     [
         ([50] * 6, [0, 99, 0, 0, 0, 0], 1.5, "is under 1"),
-        ([50] * 6, [1] * 6, 0.5, "is under 1"),
+        ([50] * 6, [11] * 6, 1.2, "fewer than 72 images"),
         ([50] * 6, [50] * 6, 0, "own distribution"),
         ([300, 30, 30], [30, 300, 0], 0, "own distribution"),
     ],

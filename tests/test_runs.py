@@ -31,8 +31,8 @@ from c2dan.tools.weights import backbone_net
 QUICK = ["--backbone", "small", "--iterations", 30, "--batch", 7, 5, "--lambda", 0.1]
 
 
-# These tiny domains give no evidence, and the teacher's part of a run is to be tested too.
-TAUGHT = mock.patch.multiple("c2dan.tools.lesson", ENOUGH=-np.inf, NO_OFFSET=0)
+# These domains are so small that a run would fall back, and leave the teacher's part untested.
+TAUGHT = mock.patch("c2dan.tools.lesson.reason_to_decline", lambda *_: None)
 
 
 def pair(domains, target="target_images"):

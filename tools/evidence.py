@@ -9,6 +9,8 @@ from ..data_prep.features import Array
 from .embedding import NEIGHBOURHOOD, nearest
 
 ENOUGH = 1.0
+FEWEST = 72  # In a smaller target there is little to gain, and one image is well over a point.
+NO_OFFSET = 0.05  # With a smaller one there is no shift to speak of.
 # Far from the source, a few of its images are nearest to everything. Under this share, they say nothing.
 VARIETY = 0.05
 LONE_VARIANCE = 1.5  # of each changed image, beside what it shares with its group
@@ -48,3 +50,14 @@ def evidence(before: Array, taught: Array, witness: Array, trust: float) -> floa
     _, groups, sizes = np.unique(old * classes + new, return_inverse=True, return_counts=True)
     variances = sizes**2 - np.bincount(groups, gains) ** 2 + LONE_VARIANCE * sizes
     return float(gains.sum() / np.sqrt(variances.sum()))
+
+
+def reason_to_decline(count: int, offset: float, strength: float) -> str | None:
+    """From the target's size, the size of its offset, and the evidence."""
+    if count < FEWEST:
+        return f"The target has fewer than {FEWEST} images."
+    if offset < NO_OFFSET:
+        return "The target seems to come from the source's own distribution."
+    if strength < ENOUGH:
+        return f"The evidence for the teacher's labels is under {ENOUGH:g}."
+    return None

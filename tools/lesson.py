@@ -10,7 +10,7 @@ from ..data_prep.features import Array
 from ..data_prep.image_sets import ImageSet
 from ..prototxt.recipe import Recipe
 from .embedding import CHUNK, Embedding
-from .evidence import ENOUGH, evidence, testimony
+from .evidence import evidence, reason_to_decline, testimony
 from .offset import estimate_offset
 from .run import Json
 from .teacher import Teacher, caution_for
@@ -20,8 +20,6 @@ SAMPLE = 2000  # images of each domain from which the offset is estimated
 ANCHORS = 1500  # images that span the kernel's space
 # An offset of this size is taken off the target, if it explains the shift this well.
 LARGE_OFFSET, GOOD_FIT = 0.3, 0.25
-# Under this size there is no shift to speak of, and the teacher is as likely to lose as to gain.
-NO_OFFSET = 0.05
 
 
 class Lesson:
@@ -66,16 +64,11 @@ class Lesson:
         strength = evidence(
             before, taught, *testimony(source, labels, target, guesses.argmax(axis=1))
         )
-        declined = None
-        if found.size < NO_OFFSET:
-            declined = "The target seems to come from the source's own distribution."
-        elif strength < ENOUGH:
-            declined = f"The evidence for the teacher's labels is under {ENOUGH:g}."
         self.notes: Json = {
             "offset": found.size,
             "offset_removed": removed,
             "caution": self.teacher.caution,
             "changed": float(np.mean(self.labels != before)),
             "evidence": strength,
-            "declined": declined,
+            "declined": reason_to_decline(len(target), found.size, strength),
         }
