@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -22,6 +23,9 @@ def notices(library: str) -> Iterator[tuple[str, Path]]:
 
 
 if __name__ == "__main__":
+    names = defaultdict(list)  # Packages of one source share a notice, and Boost's is large.
+    for name, path in dict(notices(sys.argv[2])).items():
+        names[path.read_bytes()].append(name)
     with ZipFile(sys.argv[1], "a", ZIP_DEFLATED) as archive:
-        for name, path in dict(notices(sys.argv[2])).items():
-            archive.writestr(f"caffe/licences/{name}", path.read_bytes())
+        for text, owners in names.items():
+            archive.writestr(f"caffe/licences/{'+'.join(owners)}", text)
