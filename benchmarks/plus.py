@@ -44,7 +44,6 @@ MIXES: dict[str, Callable[[Array, Array], Array]] = {
     "half": lambda rank, chance: chance < 0.5,
 }
 CASES = ("all", "a third of the classes")
-UNCHECKED = {"lesson.reason_to_decline": lambda *_: None}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "nothing": {},
     "the rounds of self-training": {"teacher.surest": lambda p, *_: np.full(len(p), -1)},
@@ -132,6 +131,7 @@ class Study:
         patches: dict[str, Any] | None = None,
         keep_model: bool = False,
         tune: bool = False,
+        trust: bool = False,
         **changes: Any,
     ) -> Run:
         """`patches` replace names in c2dan.tools."""
@@ -141,6 +141,7 @@ class Study:
             [*patches],
             keep_model,
             tune,
+            trust,
             sorted(changes.items()),
         )
         with ExitStack() as stack:
@@ -155,6 +156,7 @@ class Study:
                 quiet=True,
                 validate=False,
                 tune=tune,
+                trust_teacher=trust,
             ).run()
 
     def accuracy(self, run: Run, images: ImageSet) -> float:
@@ -177,11 +179,11 @@ class Study:
         baseline = self.run((source, source), keep_model=True, method="source-only", seed=seed)
         plain, run = self.accuracy(baseline, target), self.run(pair, seed=seed)
         declined = bool(run.result["teacher"]["declined"])
-        unchecked = self.run(pair, UNCHECKED, seed=seed) if declined else run
-        return plain, percent(run) - plain, percent(unchecked) - plain, declined
+        trusted = self.run(pair, trust=True, seed=seed) if declined else run
+        return plain, percent(run) - plain, percent(trusted) - plain, declined
 
     def mixes(self) -> None:
-        row("target", "task", "source-only", "gain", "least", "unchecked", "least", "fell back")
+        row("target", "task", "source-only", "gain", "least", "trusted", "least", "fell back")
         own = [(name, name) for name in dict.fromkeys(source for source, _ in self.tasks)]
         for mix in MIXES:
             tasks = own if mix == "half" else self.tasks
@@ -190,7 +192,7 @@ class Study:
                 for task in tasks
             }
             for name, figures in (runs | {"all": np.concatenate([*runs.values()])}).items():
-                plain, gain, unchecked, declined = figures.T
+                plain, gain, trusted, declined = figures.T
                 fell = f"{declined.sum():.0f} of {len(declined)}"
                 row(
                     mix,
@@ -198,8 +200,8 @@ class Study:
                     plain.mean(),
                     gain.mean(),
                     gain.min(),
-                    unchecked.mean(),
-                    unchecked.min(),
+                    trusted.mean(),
+                    trusted.min(),
                     fell,
                 )
 
@@ -209,7 +211,7 @@ class Study:
         for name, patches in ABLATIONS.items():
             scores = [
                 [
-                    percent(self.run(self.pair(task, mix, seed), UNCHECKED | patches, seed=seed))
+                    percent(self.run(self.pair(task, mix, seed), patches, trust=True, seed=seed))
                     for task, seed in product(self.tasks, self.seeds)
                 ]
                 for mix in CASES
@@ -227,7 +229,7 @@ class Study:
                 halves = [self.subset(self.domains[task[1]], side) for side in (kept, ~kept)]
                 run = self.run(
                     (self.domains[task[0]], halves[0]),
-                    UNCHECKED,
+                    trust=True,
                     keep_model=True,
                     seed=seed,
                     **terms,

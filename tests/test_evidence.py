@@ -5,7 +5,7 @@ import pytest
 from helpers import clusters
 
 from c2dan.tools.embedding import unit
-from c2dan.tools.evidence import ENOUGH, evidence
+from c2dan.tools.evidence import evidence, reason_to_decline
 from c2dan.tools.evidence import testimony as witness_for
 
 CLASSES = 20
@@ -32,14 +32,14 @@ def test_no_change_is_no_evidence():
 
 
 def test_one_changed_image_is_never_enough():
-    assert 0 < evidence(wrong_at([0]), SURE, TRUTH, 1) < ENOUGH
+    assert 0 < evidence(wrong_at([0]), SURE, TRUTH, 1) < 1
 
 
 def test_many_small_moves_count_for_more_than_one_large_one():
     spread, together = (
         evidence(wrong_at(places), SURE, TRUTH, 0.6) for places in (slice(0, None, 20), slice(20))
     )
-    assert together < ENOUGH < spread
+    assert together < 1 < spread
 
 
 def test_a_witness_who_sides_with_the_net_counts_against_the_teacher():
@@ -66,3 +66,9 @@ def test_a_few_source_images_that_are_nearest_to_everything_are_not_trusted():
     (source, labels), (target, _) = clusters([50] * 6, 1), clusters([50] * 6, 2, shift=50)
     witness, _ = witness_for(unit(source), labels, unit(target), labels)
     assert witness_for(unit(source), labels, unit(target), witness)[1] == 0
+
+
+def test_a_lopsided_target_needs_more_evidence():
+    assert reason_to_decline(500, 0.3, caution=0, strength=1.2) is None
+    assert "under 1.50" in reason_to_decline(500, 0.3, caution=1, strength=1.2)
+    assert reason_to_decline(500, 0.3, caution=1, strength=1.6) is None

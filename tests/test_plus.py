@@ -70,7 +70,7 @@ def test_no_harm(tmp_path, source_sizes, sizes, shift):
 @pytest.mark.parametrize(
     ("source_sizes", "sizes", "shift", "reason"),
     [
-        ([50] * 6, [0, 99, 0, 0, 0, 0], 1.5, "is under 1"),
+        ([50] * 6, [0, 99, 0, 0, 0, 0], 1.5, "is under 1.50"),
         ([50] * 6, [11] * 6, 1.2, "fewer than 72 images"),
         ([50] * 6, [50] * 6, 0, "own distribution"),
         ([300, 30, 30], [30, 300, 0], 0, "own distribution"),
@@ -86,6 +86,19 @@ def test_without_evidence_the_model_is_source_onlys(
         c2dan(*command, "--method", method, "--out", tmp_path / method)
     assert f"{reason}. To do no harm" in capsys.readouterr().out
     assert model_of(api.Run(tmp_path / "c2dan-plus")) == model_of(api.Run(tmp_path / "source-only"))
+
+
+def test_a_trusted_teacher_is_followed_on_a_small_target(source, tmp_path):
+    target = write_features(tmp_path / "target.npz", *clusters([11] * 6, 2, 1.2))
+    careful, trusting = (
+        api.adapt(source, target, tmp_path / str(trust), trust_teacher=trust, **QUICK)
+        for trust in (False, True)
+    )
+    assert trusting.evaluation.accuracy > careful.evaluation.accuracy + 0.05
+    with pytest.raises(api.InputError, match="another trust_teacher"):
+        api.adapt(source, target, careful.folder, trust_teacher=True, **QUICK)
+    with pytest.raises(api.InputError, match="no teacher"):
+        api.adapt(source, target, tmp_path / "dan", method="dan", trust_teacher=True)
 
 
 def test_an_offset_is_taken_off_only_an_even_target(run, source, tmp_path):

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import time
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -28,11 +27,19 @@ from c2dan.data_prep.database import read_records
 from c2dan.tools import features
 from c2dan.tools.weights import backbone_net
 
-QUICK = ["--backbone", "small", "--iterations", 30, "--batch", 7, 5, "--lambda", 0.1]
-
-
 # These domains are so small that a run would fall back, and leave the teacher's part untested.
-TAUGHT = mock.patch("c2dan.tools.lesson.reason_to_decline", lambda *_: None)
+QUICK = [
+    "--backbone",
+    "small",
+    "--iterations",
+    30,
+    "--batch",
+    7,
+    5,
+    "--lambda",
+    0.1,
+    "--trust-teacher",
+]
 
 
 def pair(domains, target="target_images"):
@@ -40,7 +47,6 @@ def pair(domains, target="target_images"):
 
 
 @pytest.fixture(scope="module")
-@TAUGHT
 def run(domains, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     c2dan("adapt", *pair(domains), "--out", folder / "first", *QUICK)
@@ -102,7 +108,6 @@ def test_evaluation_matches_classes_by_name(run, domains, tmp_path, capsys):
 
 
 @repeatable
-@TAUGHT
 def test_lmdbs_and_an_unlabelled_target_train_the_same_model(run, domains, tmp_path):
     c2dan("prepare", domains / "source_images", "--out", tmp_path / "source", "--size", 32)
     trained = api.adapt(
@@ -113,6 +118,7 @@ def test_lmdbs_and_an_unlabelled_target_train_the_same_model(run, domains, tmp_p
         iterations=30,
         batch=(7, 5),
         mmd=0.1,
+        trust_teacher=True,
         unlabelled=True,
     )
     assert trained.evaluation is None
@@ -165,7 +171,6 @@ def test_a_stopped_run_continues_after_a_move(domains, tmp_path):
     assert api.Run(moved).result == api.Run(tmp_path / "whole").result
 
 
-@TAUGHT
 def test_a_frozen_trunks_features_are_computed_once_and_shared(domains, tmp_path, monkeypatch):
     weights = write_trunk_stand_in(tmp_path, "alexnet", "conv5")
     options = {
@@ -176,7 +181,11 @@ def test_a_frozen_trunks_features_are_computed_once_and_shared(domains, tmp_path
         "batch": (4, 4),
     }
     first = api.adapt(
-        domains / "source_images", domains / "target_images", tmp_path / "first", **options
+        domains / "source_images",
+        domains / "target_images",
+        tmp_path / "first",
+        trust_teacher=True,
+        **options,
     )
     assert "conv1" not in (tmp_path / "first/train_val.prototxt").read_text()
     assert len(list(read_records(tmp_path / "first/pseudo_labels"))) == 21 * features.VIEWS

@@ -54,11 +54,14 @@ class Adaptation:
     quiet: bool = False
     validate: bool = True  # whether a trial measures the accuracy on held-out source images
     tune: bool = False
+    trust_teacher: bool = False  # even where the run would fall back to source-only
 
     def run(self) -> Run:
         self.out = self.out.absolute()
         if self.tune and not tuning.free_terms(self.options):
             raise InputError(f"{self.options.method} has no loss weight left to tune.")
+        if self.trust_teacher and not ALL_METHODS[self.options.method].taught:
+            raise InputError(f"{self.options.method} has no teacher to trust.")
         check(local(self.make_recipe(self.options)))  # before any download
         self.recipe = self.make_recipe(with_fetched_weights(self.options))
         description = self.describe()
@@ -78,7 +81,7 @@ class Adaptation:
         recipe, trials, teacher = self.recipe, Trials(trainer), None
         candidates = tuning.candidates(recipe, self.options) if self.tune else [recipe.loss_weights]
         if ALL_METHODS[recipe.method].taught:
-            if (teacher := trials.teach())["declined"]:
+            if (teacher := trials.teach(self.trust_teacher))["declined"]:
                 recipe, candidates = replace(recipe, method="source-only"), candidates[:1]
             else:
                 recipe = replace(recipe, pseudo_labels=self.out / PSEUDO_LABELS)
@@ -121,6 +124,7 @@ class Adaptation:
         settings = {name: getattr(recipe, name) for name in names} | {
             "loss_weights": asdict(recipe.loss_weights),
             "tune": self.tune and tuning.free_terms(self.options),
+            "trust_teacher": self.trust_teacher,
             "weights": recipe.weights and file_hash(recipe.weights),
             "source": self.source.fingerprint,
             "target": self.target.fingerprint,

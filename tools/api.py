@@ -34,6 +34,7 @@ def adapt(
     iterations: int | None = None,
     seed: int = 0,
     tune: bool = False,
+    trust_teacher: bool = False,
     unlabelled: bool = False,
     skip_bad: bool = False,
     **more: Any,
@@ -42,8 +43,8 @@ def adapt(
 
     Each domain is a folder, a list file, an LMDB or an .npz file of features. The backbone for images
     is resnet50 unless one is named. The target's labels, if it has any, are only used for scoring;
-    `unlabelled` ignores them. `tune` chooses the loss weights that are not given. `more` takes the
-    other fields of `Options`.
+    `unlabelled` ignores them. `tune` chooses the loss weights that are not given. `trust_teacher`
+    keeps c2dan-plus from falling back to source-only. `more` takes the other fields of `Options`.
     """
     options = Options(method, backbone or "resnet50", iterations, seed, **more)
     side = BACKBONES[options.backbone].side
@@ -56,6 +57,7 @@ def adapt(
         Path(out),
         options,
         tune=tune,
+        trust_teacher=trust_teacher,
     ).run()
 
 

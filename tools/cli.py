@@ -48,6 +48,11 @@ def make_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="try several loss weights, and choose without target labels",
     )
+    add(
+        "--trust-teacher",
+        action="store_true",
+        help="never fall back to source-only: better on average, but at times much worse",
+    )
     add_run_options(commands["adapt"], backbone=None, method=PLUS)
 
     for name in ("predict", "evaluate", "export"):

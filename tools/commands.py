@@ -124,6 +124,7 @@ def adapt(arguments: Arguments) -> None:
         unlabelled=arguments.unlabelled,
         skip_bad=arguments.skip_bad,
         tune=arguments.tune,
+        trust_teacher=arguments.trust_teacher,
         **given_options(arguments),
     )
     print(*summary(run), sep="\n")

@@ -8,7 +8,7 @@ import numpy as np
 from ..data_prep.features import Array
 from .embedding import NEIGHBOURHOOD, nearest
 
-ENOUGH = 1.0
+ENOUGH = (1.0, 1.5)  # without caution, and at full caution
 FEWEST = 72  # In a smaller target there is little to gain, and one image is well over a point.
 NO_OFFSET = 0.05  # With a smaller one there is no shift to speak of.
 # Far from the source, a few of its images are nearest to everything. Under this share, they say nothing.
@@ -52,12 +52,12 @@ def evidence(before: Array, taught: Array, witness: Array, trust: float) -> floa
     return float(gains.sum() / np.sqrt(variances.sum()))
 
 
-def reason_to_decline(count: int, offset: float, strength: float) -> str | None:
-    """From the target's size, the size of its offset, and the evidence."""
+def reason_to_decline(count: int, offset: float, caution: float, strength: float) -> str | None:
+    """From the target's size, the size of its offset, the teacher's caution and the evidence."""
     if count < FEWEST:
         return f"The target has fewer than {FEWEST} images."
     if offset < NO_OFFSET:
         return "The target seems to come from the source's own distribution."
-    if strength < ENOUGH:
-        return f"The evidence for the teacher's labels is under {ENOUGH:g}."
+    if strength < (needed := np.interp(caution, (0, 1), ENOUGH)):
+        return f"The evidence for the teacher's labels is under {needed:.2f}."
     return None

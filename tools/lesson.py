@@ -70,5 +70,5 @@ class Lesson:
             "caution": self.teacher.caution,
             "changed": float(np.mean(self.labels != before)),
             "evidence": strength,
-            "declined": reason_to_decline(len(target), found.size, strength),
+            "declined": reason_to_decline(len(target), found.size, self.teacher.caution, strength),
         }

@@ -61,6 +61,7 @@ def summary(run: Run) -> Iterator[str]:
         yield f"Teacher: changes {changed:.1%} of the source-only guesses, with evidence {evidence:.2f}"
         if teacher["declined"]:
             yield f"{teacher['declined']} To do no harm, this run is source-only."
+            yield "If you can check the result on labelled target images, try --trust-teacher too."
     yield f"Held-out source accuracy: {held_out_accuracy(run)}"
     yield f"Predicted class mix: {class_mix(run)}"
     yield f"Proxy A-distance between the domains: {distance['before']:.2f} before, {distance['after']:.2f} after"

@@ -65,7 +65,7 @@ class Trials:
         )
         return recipe, self.trainer.train(recipe, title)
 
-    def teach(self) -> Json:
+    def teach(self, trusting: bool) -> Json:
         """Writes the run's pseudo-labels, and for trials a set made without the held-out labels.
 
         Returns what the teacher found.
@@ -76,6 +76,8 @@ class Trials:
             trainer = self.trainer
             recipe, weights = self.train("source-only", "Source only", method="source-only")
             lesson = Lesson(trainer, recipe, weights, self.labels)
+            if trusting:
+                lesson.notes["declined"] = None
             if not lesson.notes["declined"]:
                 for labels, folder in (
                     (lesson.teacher.probabilities(self.kept_labels).argmax(axis=1), self.folder),

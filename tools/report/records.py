@@ -55,6 +55,8 @@ def variant_of(run: Run, leave_out: str = "") -> str:
     ]
     if run.settings["conventions"] != BACKBONES[run.settings["backbone"]].conventions:
         notes.insert(0, f"{run.settings['conventions']} conventions")
+    if run.settings["trust_teacher"]:
+        notes.append("teacher trusted")
     if run.settings["tune"]:
         notes.append("tuned")
     return str(run.settings["method"]) + (f" ({', '.join(notes)})" if notes else "")
