@@ -52,11 +52,13 @@ class Lesson:
 
         source_chunks, target_chunks = (chunks(images, images.order) for images in domains)
         source = np.concatenate([embedding.of(rows) for rows in source_chunks])
-        parts = (
-            (embedding.of(rows - offset), guessed(rows - offset), guessed(rows).argmax(axis=1))
-            for rows in target_chunks
+        moved = (rows - offset for rows in target_chunks)
+        parts = ((embedding.of(rows), guessed(rows)) for rows in moved)
+        target, guesses = map(np.concatenate, zip(*parts, strict=True))
+        unmoved = (
+            map(guessed, chunks(trainer.target, trainer.target.order)) if removed else [guesses]
         )
-        target, guesses, before = map(np.concatenate, zip(*parts, strict=True))
+        before = np.concatenate(list(unmoved)).argmax(axis=1)
         self.teacher = Teacher(source, target, guesses)
         taught = self.teacher.probabilities(labels)
         self.labels = taught.argmax(axis=1)

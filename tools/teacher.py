@@ -106,10 +106,8 @@ class Teacher:
 
     def probabilities(self, source_labels: Array) -> Array:
         """For the target."""
-        prototypes, caution = (
-            Prototypes(self.source, source_labels, self.guesses.shape[1]),
-            self.caution,
-        )
+        prototypes = Prototypes(self.source, source_labels, self.guesses.shape[1])
+        caution = self.caution
         logits = net = log_likelihoods(self.guesses, prototypes.sizes)
         vote = np.where(prototypes.sizes, caution * net, -np.inf)  # An empty class never wins.
         for done in range(1, ROUNDS + 1):
