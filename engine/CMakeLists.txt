@@ -44,7 +44,7 @@ set_source_files_properties(${clashing} ${messages}/caffe.pb.cc
 target_compile_options(caffe_stock PRIVATE -w)
 target_link_libraries(caffe_stock PRIVATE caffe_settings)
 
-file(GLOB engine_sources CONFIGURE_DEPENDS core/*.cpp data/*.cpp fast/*.cpp)
+file(GLOB engine_sources CONFIGURE_DEPENDS base/*.cpp data/*.cpp fast/*.cpp hooks/*.cpp)
 if(C2DAN_CUDA)
   file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp gpu/*.cu)
   list(APPEND engine_sources ${gpu_sources})

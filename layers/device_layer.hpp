@@ -1,11 +1,11 @@
-// Each adaptation layer is written once, against a Device (engine/core/device.hpp): cpu.cpp
+// Each adaptation layer is written once, against a Device (engine/base/device.hpp): cpu.cpp
 // compiles it for the CPU, and gpu.cu for CUDA.
 #pragma once
 
 #include "caffe/layer.hpp"
-#include "engine/core/device.hpp"
-#include "engine/core/random.hpp"
-#include "engine/core/vector_math.hpp"
+#include "engine/base/device.hpp"
+#include "engine/base/random.hpp"
+#include "engine/base/vector_math.hpp"
 
 namespace caffe {
 

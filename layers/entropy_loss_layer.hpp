@@ -9,7 +9,7 @@
 
 #include <limits>
 
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 #include "layers/device_layer.hpp"
 
 namespace caffe {

@@ -5,7 +5,7 @@
 // until threshold_iter forward passes have run.
 #pragma once
 
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 #include "layers/device_layer.hpp"
 
 namespace caffe {

@@ -12,8 +12,8 @@
 
 #include <limits>
 
-#include "engine/core/run.hpp"
-#include "engine/gpu/recording.hpp"
+#include "engine/base/gpu_recording.hpp"
+#include "engine/base/run.hpp"
 #include "layers/device_layer.hpp"
 #include "layers/mmd_kernels.hpp"
 

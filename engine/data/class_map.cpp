@@ -6,6 +6,17 @@
 namespace caffe {
 namespace {
 
+string Loose(const string& line) { return line.substr(0, line.find('\t')); }
+
+map<string, int> LabelsByLooseName(const ClassNames& names) {
+  map<string, int> labels;
+  for (size_t label = 0; label < names.size(); ++label) {
+    const auto [entry, added] = labels.emplace(Loose(names[label]), label);
+    if (!added) entry->second = -1;
+  }
+  return labels;
+}
+
 void AddRecorded(const LayerParameter& layer, vector<ClassNames>* known) {
   const auto& names = layer.data_param().class_name();
   if (!names.empty()) known->emplace_back(names.begin(), names.end());
@@ -33,18 +44,38 @@ ClassNames ReadClassNames(const string& lmdb) {
   return names;
 }
 
-ClassMap::ClassMap(const ClassNames& from, const ClassNames& to) : from_(from) {
-  for (size_t label = 0; label < to.size(); ++label) to_[to[label]] = label;
+bool AreTheirLabels(const ClassNames& names) {
+  int label = 0;
+  return std::all_of(names.begin(), names.end(),
+                     [&](const string& name) { return Loose(name) == std::to_string(label++); });
+}
+
+ClassMap::ClassMap(const ClassNames& from, const ClassNames& to)
+    : from_(from), to_(LabelsByLooseName(to)) {
+  map<string, int> exact, own = LabelsByLooseName(from);
+  for (size_t label = 0; label < to.size(); ++label) exact[to[label]] = label;
+  for (size_t label = 0; label < from.size(); ++label) {
+    const string loose = Loose(from[label]);
+    if (exact.count(from[label])) {
+      matched_[label] = exact[from[label]];
+    } else if (own[loose] >= 0 && to_.count(loose) && to_[loose] >= 0) {
+      matched_[label] = to_[loose];
+    }
+  }
 }
 
 string ClassMap::NameOf(int label) const {
-  return size_t(label) < from_.size() ? from_[label] : std::to_string(label);
+  if (size_t(label) >= from_.size()) return std::to_string(label);
+  return from_[label].substr(from_[label].find('\t') + 1);
 }
 
 std::optional<int> ClassMap::operator()(int label) const {
   if (label < 0) return label;
-  const string name = NameOf(label);
-  if (const auto found = to_.find(name); found != to_.end()) return found->second;
+  if (const auto found = matched_.find(label); found != matched_.end()) return found->second;
+  const bool named = size_t(label) < from_.size();
+  const string name = named ? Loose(from_[label]) : std::to_string(label);
+  if (const auto found = to_.find(name); !named && found != to_.end() && found->second >= 0)
+    return found->second;
   const char* end = name.data() + name.size();
   if (to_.empty() && std::from_chars(name.data(), end, label).ptr == end) return label;
   return std::nullopt;

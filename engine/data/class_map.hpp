@@ -1,7 +1,8 @@
 // Labels are matched between data sets by class name, never by position.
 //
 // Line i of `classes.txt` in an LMDB's folder names label i. Without that file, as in stock Caffe's
-// LMDBs, a label's name is its number.
+// LMDBs, a label's name is its number. A line may be a loose spelling, a tab, and the exact name:
+// equal lines match first, and then loose spellings that each side has once.
 #pragma once
 
 #include "caffe/net.hpp"
@@ -11,6 +12,7 @@ namespace caffe {
 using ClassNames = vector<string>;
 
 ClassNames ReadClassNames(const string& lmdb);
+bool AreTheirLabels(const ClassNames& names);
 
 class ClassMap {
  public:
@@ -18,10 +20,12 @@ class ClassMap {
   string NameOf(int label) const;
   // Nothing if `to` lacks the class.
   std::optional<int> operator()(int label) const;
+  int matches() const { return matched_.size(); }
 
  private:
   ClassNames from_;
-  map<string, int> to_;
+  map<string, int> to_;  // by loose spelling; -1 where several classes have it
+  map<int, int> matched_;
 };
 
 // A data layer whose labels have names. In training it records them in its data_param, and so in

@@ -39,19 +39,13 @@ void DataLayer<Dtype>::NumberLabelsAs(const ClassNames& names) {
 
 template <typename Dtype>
 void DataLayer<Dtype>::Adopt(const vector<ClassNames>& known, bool scored) {
-  // Numbers are taken as they stand.
-  const bool numbers = std::all_of(
-      names_.begin(), names_.end(),
-      [label = 0](const string& name) mutable { return name == std::to_string(label++); });
-  if (numbers || known.empty() || data_param().has_classes_from()) return;
-  const set<string> own(names_.begin(), names_.end());
-  const auto shared = [&](const ClassNames& names) {
-    return std::count_if(names.begin(), names.end(),
-                         [&](const string& name) { return own.count(name); });
-  };
+  if (names_.empty() || known.empty() || data_param().has_classes_from()) return;
+  const auto shared = [&](const ClassNames& names) { return ClassMap(names_, names).matches(); };
   const ClassNames& best =
       *std::max_element(known.begin(), known.end(),
                         [&](const auto& a, const auto& b) { return shared(a) < shared(b); });
+  // Labels that are their own names stand, unless training renumbered such names.
+  if (AreTheirLabels(names_) && (AreTheirLabels(best) || !shared(best))) return;
   REQUIRE(shared(best) || !scored)
       << data_param().source() << " shares no class name with the training data.";
   if (shared(best)) NumberLabelsAs(best);
@@ -64,8 +58,29 @@ int DataLayer<Dtype>::Label(int stored) const {
   const std::optional<int> label = (*class_map_)(stored);
   REQUIRE(label || (this->phase_ == TRAIN && !data_param().has_classes_from()))
       << data_param().source() << " has the class '" << class_map_->NameOf(stored)
-      << "', which the training data lacks.";
+      << "', which the training data lacks, or has in several spellings.";
   return label.value_or(-1);
+}
+
+template <typename Dtype>
+void DataLayer<Dtype>::CheckLabels(const std::function<void(int)>& check) {
+  // A label costs up to two pages from the disk. Past this size, only the batches are checked.
+  constexpr int64_t kMostBytes = int64_t(16) << 30;
+  const bool listed = this->layer_param_.type() == "ImageData";
+  if (!listed && records() * int64_t(records_->bytes(0)) > kMostBytes) return;
+  if (first_with_label_.empty()) first_with_label_ = records_->FirstWithEachLabel();
+  map<int64_t, int> in_order;
+  for (const auto& [label, record] : first_with_label_) in_order[record] = label;
+  for (const auto& [record, stored] : in_order) {
+    const int label = Label(stored);
+    try {
+      check(label);
+    } catch (const Error& error) {
+      const string key = records_->key(record);  // A list's records are keyed by their lines.
+      const string place = listed ? "line " + std::to_string(std::stoll(key)) : "record " + key;
+      LOG(FATAL) << data_param().source() << ", " << place << ": " << error.what();
+    }
+  }
 }
 
 // Looks at neighbouring records across the LMDB. In class order nearly all pairs share a label,
@@ -89,8 +104,10 @@ void DataLayer<Dtype>::RequireMixedClasses() const {
   const double unlike = pairs - alike, unlike_by_chance = pairs - by_chance;
   REQUIRE(unlike_by_chance < kEnoughEvidence || unlike > unlike_by_chance / 3)
       << data_param().source()
-      << " is stored in class order, which trains badly. Set 'shuffle: true' here and in any layer "
-         "paired with it ('shuffle: false' keeps the order).";
+      << " is stored in class order, which trains badly. Set 'shuffle: true'. If other Data, "
+         "ImageData or HDF5Data layers are paired with it row by row, give each of them and this "
+         "one 'shuffle: true shuffle_stream: 1'. To keep the order, as a pairing with any other "
+         "kind of layer needs, set 'shuffle: false'.";
 }
 
 template <typename Dtype>

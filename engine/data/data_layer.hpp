@@ -7,11 +7,11 @@
 #include "caffe/layer.hpp"
 #include "caffe/util/db.hpp"
 #include "engine/data/class_map.hpp"
+#include "engine/data/gpu_records.hpp"
 #include "engine/data/lmdb_records.hpp"
 #include "engine/data/order.hpp"
 #include "engine/data/transform.hpp"
 #include "engine/fast/fast_layer.hpp"
-#include "engine/gpu/records.hpp"
 
 namespace caffe {
 
@@ -41,6 +41,8 @@ class DataLayer : public Layer<Dtype>,
   void Shorten(int rows) override { rows_ = rows; }
 
   void Adopt(const vector<ClassNames>& known, bool scored) override;
+  // check(label) for each label in the source. An Error that it throws gets the label's place.
+  void CheckLabels(const std::function<void(int)>& check);
 
  protected:
   void Forward_cpu(Blobs bottom, Blobs top) override;
@@ -63,6 +65,7 @@ class DataLayer : public Layer<Dtype>,
   vector<int> shape_, sent_shape_;  // of a row: in this batch, and on the GPU
   ClassNames names_;
   std::optional<ClassMap> class_map_;
+  map<int, int64_t> first_with_label_;
   int64_t batch_ = 0;
   int rows_ = 0;
   Shuffle order_;

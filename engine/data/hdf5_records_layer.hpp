@@ -68,14 +68,17 @@ class Hdf5RecordsLayer : public HDF5DataLayer<Dtype>, public RecordSource {
 
   // Loads the file that holds this position, and returns the row in it.
   int64_t Load(int64_t position) {
-    const uint64_t key = EpochKey(StreamOf(options().source()), position / records_);
+    const uint64_t key = EpochKey(options().shuffle_stream(), position / records_);
+    // A stream that was asked for has the Data layer's order, so that the two stay paired.
+    const bool by_file = options().shuffle() && options().shuffle_stream() >= kFirstOwnStream;
     int64_t row = position % records_, file = 0;
+    if (options().shuffle() && !by_file) row = within_.At(key, records_, row);
     for (int64_t i = 0;; ++i, row -= sizes_[file]) {
-      file = options().shuffle() ? files_.At(key, sizes_.size(), i) : i;
+      file = by_file ? files_.At(key, sizes_.size(), i) : i;
       if (row < sizes_[file]) break;
     }
     if (file != loaded_) this->LoadHDF5FileData(this->hdf_filenames_[loaded_ = file].c_str());
-    return options().shuffle() ? within_.At(Draw(~key, file), sizes_[file], row) : row;
+    return by_file ? within_.At(Draw(~key, file), sizes_[file], row) : row;
   }
 
   vector<int64_t> sizes_;

@@ -15,7 +15,7 @@ class ImageDataLayer : public DataLayer<Dtype> {
     data->set_source(images.source());
     data->set_batch_size(images.batch_size());
     if (images.has_shuffle()) data->set_shuffle(images.shuffle());
-    data->set_shuffle_stream(StreamOf(images.source()));
+    data->set_shuffle_stream(images.shuffle_stream());
   }
 
   const char* type() const override { return "ImageData"; }

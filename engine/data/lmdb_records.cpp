@@ -1,13 +1,35 @@
 #include "engine/data/lmdb_records.hpp"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <filesystem>
 
-#include "engine/core/parallel_for.hpp"
+#include "engine/base/parallel_for.hpp"
 
 namespace caffe {
+namespace {
+
+// A large record that has been read stays in the page cache, but no longer in our memory.
+void Unmap(const MDB_val& value) {
+  constexpr size_t kLarge = 64 << 10;
+  if (value.mv_size < kLarge) return;
+  const size_t offset = reinterpret_cast<uintptr_t>(value.mv_data) % getpagesize();
+  madvise(static_cast<char*>(value.mv_data) - offset, value.mv_size + offset, MADV_DONTNEED);
+}
+
+// Our manifests start with these two fields; any other file of that name does not.
+std::optional<int64_t> CountInManifest(const std::filesystem::path& folder) {
+  char start[64] = {};
+  std::ifstream(folder / "manifest.json").read(start, sizeof(start) - 1);
+  long long count;
+  if (sscanf(start, R"( { "format": %*d , "count": %lld)", &count) == 1) return count;
+  return std::nullopt;
+}
+
+}  // namespace
 
 LmdbRecords::LmdbRecords(const string& path) : path_(path) {
   const std::filesystem::path folder(path), file = folder / "data.mdb";
@@ -42,23 +64,44 @@ LmdbRecords::LmdbRecords(const string& path) : path_(path) {
   MDB_val key, value;
   int status;
   while ((status = mdb_cursor_get(cursor, &key, &value, MDB_NEXT)) == MDB_SUCCESS) {
-    values_.push_back(value);
+    keys_.push_back(key), values_.push_back(value);
   }
   mdb_cursor_close(cursor);
   if (status != MDB_NOTFOUND) check(status);
   REQUIRE(!values_.empty()) << "The LMDB " << path << " is empty.";
+  const int64_t described = CountInManifest(folder).value_or(size());
+  REQUIRE(size() == described) << "The LMDB " << path << " has " << size()
+                               << " records, but its manifest.json says " << described << ".";
+}
+
+string LmdbRecords::key(int64_t index) const {
+  return {static_cast<const char*>(keys_[index].mv_data), keys_[index].mv_size};
+}
+
+map<int, int64_t> LmdbRecords::FirstWithEachLabel() const {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  map<int, int64_t> first;
+  for (int64_t index = 0; index < size(); ++index) {
+    const MDB_val& value = values_[index];
+    google::protobuf::io::CodedInputStream fields(static_cast<uint8_t*>(value.mv_data),
+                                                  value.mv_size);
+    uint32_t label = 0;
+    while (const uint32_t tag = fields.ReadTag()) {
+      const bool found = Wire::GetTagFieldNumber(tag) == Datum::kLabelFieldNumber;
+      if (found) fields.ReadVarint32(&label);
+      if (found || !Wire::SkipField(&fields, tag)) break;
+    }
+    first.emplace(label, index);
+    Unmap(value);
+  }
+  return first;
 }
 
 void LmdbRecords::Read(int64_t index, Datum* datum) const {
   const MDB_val& value = values_[index];
   REQUIRE(datum->ParseFromArray(value.mv_data, value.mv_size))
       << "Record " << index << " of " << path_ << " is not a Datum.";
-  // Unmap a large record once read. It stays in the page cache, but no longer in our memory.
-  constexpr size_t kLarge = 64 << 10;
-  if (value.mv_size >= kLarge) {
-    const size_t offset = reinterpret_cast<uintptr_t>(value.mv_data) % getpagesize();
-    madvise(static_cast<char*>(value.mv_data) - offset, value.mv_size + offset, MADV_DONTNEED);
-  }
+  Unmap(value);
 }
 
 void LmdbRecords::ReadEach(const vector<int64_t>& indices,

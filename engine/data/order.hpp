@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "caffe/common.hpp"
-#include "engine/core/random.hpp"
-#include "engine/core/run.hpp"
+#include "engine/base/random.hpp"
+#include "engine/base/run.hpp"
 
 namespace caffe {
 
@@ -19,12 +19,22 @@ inline uint64_t EpochKey(uint32_t stream, int64_t epoch) {
   return Draw(Draw(~Run::Get().seed, stream), epoch);
 }
 
-// A stream per list file. Were two lists in class order shuffled alike, the labels of one would
-// describe the other's batches.
-inline uint32_t StreamOf(const string& list) {
-  uint32_t stream = 0;
-  for (unsigned char byte : list) stream = Draw(stream, byte);
-  return stream;
+// Call before creating layer `index`. An ImageData or HDF5Data layer that names no stream gets one
+// of its own. Were two lists in class order shuffled alike, the labels of one would describe the
+// other's batches.
+inline constexpr uint32_t kFirstOwnStream = 1u << 31;
+inline void ChooseStream(NetParameter* net, int index) {
+  const auto is_list = [](const LayerParameter& layer) {
+    return layer.type() == "ImageData" || layer.type() == "HDF5Data";
+  };
+  const auto choose = [&](auto* options) {
+    if (options->has_shuffle_stream()) return;
+    const auto first = net->layer().begin();
+    options->set_shuffle_stream(kFirstOwnStream + std::count_if(first, first + index, is_list));
+  };
+  LayerParameter* layer = net->mutable_layer(index);
+  if (layer->type() == "ImageData") choose(layer->mutable_image_data_param());
+  if (layer->type() == "HDF5Data") choose(layer->mutable_hdf5_data_param());
 }
 
 // A random order of `count` things, kept until the key changes.

@@ -1,8 +1,8 @@
 #include "engine/data/transform.hpp"
 
 #include "caffe/util/io.hpp"
-#include "engine/core/parallel_for.hpp"
-#include "engine/core/random.hpp"
+#include "engine/base/parallel_for.hpp"
+#include "engine/base/random.hpp"
 
 namespace caffe {
 

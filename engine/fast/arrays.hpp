@@ -4,7 +4,7 @@
 #include <cstring>
 #include <vector>
 
-#include "engine/core/parallel_for.hpp"
+#include "engine/base/parallel_for.hpp"
 
 namespace caffe::fast {
 

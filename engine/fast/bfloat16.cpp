@@ -3,8 +3,8 @@
 #include <cmath>
 #include <mutex>
 
-#include "engine/core/errors.hpp"
-#include "engine/core/parallel_for.hpp"
+#include "engine/base/errors.hpp"
+#include "engine/base/parallel_for.hpp"
 
 namespace caffe::fast::bfloat16 {
 namespace {

@@ -3,7 +3,7 @@
 // operands in float32, so that the solver means the same everywhere; it gains no speed.
 #pragma once
 
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 #include "engine/fast/gemm.hpp"
 #include "engine/fast/onednn.hpp"
 

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "engine/core/errors.hpp"
-#include "engine/core/memory.hpp"
+#include "engine/base/errors.hpp"
+#include "engine/base/memory.hpp"
 
 namespace caffe::fast {
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "caffe/layers/conv_layer.hpp"
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 #include "engine/fast/convolution_methods.hpp"
 #include "engine/fast/fast_layer.hpp"
 

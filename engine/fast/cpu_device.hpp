@@ -1,16 +1,16 @@
-// The Device (engine/core/device.hpp) that runs on all cores.
+// The Device (engine/base/device.hpp) that runs on all cores.
 #pragma once
 
 #include <numeric>
 
 #include "caffe/util/math_functions.hpp"
+#include "engine/base/gpu_recording.hpp"
 #include "engine/fast/arrays.hpp"
 #include "engine/fast/bfloat16.hpp"
 #include "engine/fast/layout.hpp"
 #include "engine/fast/onednn_convolution.hpp"
 #include "engine/fast/sgd.hpp"
 #include "engine/fast/winograd.hpp"
-#include "engine/gpu/recording.hpp"
 
 namespace caffe {
 

@@ -5,7 +5,7 @@
 #include "caffe/layers/eltwise_layer.hpp"
 #include "caffe/layers/relu_layer.hpp"
 #include "caffe/layers/split_layer.hpp"
-#include "engine/core/random.hpp"
+#include "engine/base/random.hpp"
 #include "engine/fast/fast_layer.hpp"
 
 namespace caffe::fast {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "caffe/layer.hpp"
-#include "engine/core/device.hpp"
+#include "engine/base/device.hpp"
 #include "engine/fast/layout.hpp"
 
 // Declares a layer's passes, in a class or a class template.

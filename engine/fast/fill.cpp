@@ -1,8 +1,8 @@
 #include "engine/fast/fill.hpp"
 
-#include "engine/core/parallel_for.hpp"
-#include "engine/core/random.hpp"
-#include "engine/core/vector_math.hpp"
+#include "engine/base/parallel_for.hpp"
+#include "engine/base/random.hpp"
+#include "engine/base/vector_math.hpp"
 #include "engine/fast/fast_layer.hpp"
 
 namespace caffe::fast {

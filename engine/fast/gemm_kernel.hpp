@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "engine/core/parallel_for.hpp"
+#include "engine/base/parallel_for.hpp"
 #include "engine/fast/gemm.hpp"
 
 namespace caffe::fast::gemm {

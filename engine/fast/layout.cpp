@@ -3,11 +3,11 @@
 #include <boost/make_shared.hpp>
 #include <cstring>
 
-#include "engine/core/device.hpp"
-#include "engine/core/parallel_for.hpp"
+#include "engine/base/device.hpp"
+#include "engine/base/parallel_for.hpp"
 #include "engine/fast/buffer.hpp"
+#include "engine/fast/gpu_transpose.hpp"
 #include "engine/fast/transpose.hpp"
-#include "engine/gpu/transpose.hpp"
 
 namespace caffe::fast {
 namespace {

@@ -1,7 +1,7 @@
 #include "engine/fast/lrn_layer.hpp"
 
-#include "engine/core/parallel_for.hpp"
-#include "engine/core/vector_math.hpp"
+#include "engine/base/parallel_for.hpp"
+#include "engine/base/vector_math.hpp"
 #include "engine/fast/layout.hpp"
 
 namespace caffe::fast {

@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-#include "engine/core/parallel_for.hpp"
+#include "engine/base/parallel_for.hpp"
 #include "engine/fast/buffer.hpp"
 #include "engine/fast/layout.hpp"
 #include "engine/fast/transpose.hpp"

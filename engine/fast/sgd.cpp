@@ -7,8 +7,8 @@
 #include "engine/fast/buffer.hpp"
 #include "engine/fast/fast_layer.hpp"
 #include "engine/fast/gemm.hpp"
+#include "engine/fast/gpu_sgd.hpp"
 #include "engine/fast/layout.hpp"
-#include "engine/gpu/sgd.hpp"
 
 namespace caffe::fast {
 namespace {

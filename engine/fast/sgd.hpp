@@ -8,7 +8,7 @@
 #include <cfloat>
 
 #include "caffe/net.hpp"
-#include "engine/core/device.hpp"
+#include "engine/base/device.hpp"
 
 namespace caffe {
 template <typename Dtype>

@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "engine/core/device.hpp"
+#include "engine/base/device.hpp"
 
 namespace caffe::fast::winograd {
 

@@ -2,7 +2,7 @@
 
 #include <cudnn_graph.h>
 
-#include "engine/gpu/memory.hpp"
+#include "engine/base/gpu_memory.hpp"
 #include "engine/gpu/runtime.hpp"
 
 namespace caffe::gpu::cudnn {

@@ -1,7 +1,7 @@
 // Direct convolution: puts Caffe's arrays into the types and layouts that cuDNN is fast on.
 #include <cuda_bf16.h>
 
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 #include "engine/gpu/cudnn.hpp"
 #include "engine/gpu/folding.cuh"
 #include "engine/gpu/launch.cuh"

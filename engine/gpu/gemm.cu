@@ -1,4 +1,4 @@
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 #include "engine/gpu/gemm.hpp"
 #include "engine/gpu/split_gemm.cuh"
 

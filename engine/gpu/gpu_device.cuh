@@ -1,13 +1,13 @@
-// The Device (engine/core/device.hpp) that runs on CUDA.
+// The Device (engine/base/device.hpp) that runs on CUDA.
 #pragma once
 
 #include "caffe/util/math_functions.hpp"
+#include "engine/base/gpu_recording.hpp"
+#include "engine/fast/gpu_sgd.hpp"
 #include "engine/gpu/convolution.hpp"
 #include "engine/gpu/gemm.hpp"
 #include "engine/gpu/launch.cuh"
 #include "engine/gpu/median.cuh"
-#include "engine/gpu/recording.hpp"
-#include "engine/gpu/sgd.hpp"
 
 namespace caffe {
 

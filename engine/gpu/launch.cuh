@@ -3,8 +3,8 @@
 
 #include <cub/block/block_reduce.cuh>
 
-#include "engine/core/device.hpp"
-#include "engine/gpu/memory.hpp"
+#include "engine/base/device.hpp"
+#include "engine/base/gpu_memory.hpp"
 #include "engine/gpu/runtime.hpp"
 
 namespace caffe::gpu {

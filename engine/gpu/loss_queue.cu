@@ -1,5 +1,5 @@
+#include "engine/base/gpu_loss_queue.hpp"
 #include "engine/gpu/gpu_device.cuh"
-#include "engine/gpu/loss_queue.hpp"
 
 namespace caffe::gpu {
 namespace {

@@ -1,8 +1,7 @@
-#include "engine/gpu/memory.hpp"
-
 #include <atomic>
 #include <cstring>
 
+#include "engine/base/gpu_memory.hpp"
 #include "engine/gpu/runtime.hpp"
 
 namespace caffe::gpu {

@@ -1,6 +1,5 @@
-#include "engine/gpu/recording.hpp"
-
-#include "engine/gpu/memory.hpp"
+#include "engine/base/gpu_memory.hpp"
+#include "engine/base/gpu_recording.hpp"
 #include "engine/gpu/runtime.hpp"
 
 namespace caffe::gpu {

@@ -1,6 +1,6 @@
-#include "engine/core/random.hpp"
+#include "engine/base/random.hpp"
+#include "engine/data/gpu_records.hpp"
 #include "engine/gpu/launch.cuh"
-#include "engine/gpu/records.hpp"
 
 namespace caffe::gpu {
 namespace {

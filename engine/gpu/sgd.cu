@@ -1,7 +1,7 @@
 #include <boost/make_shared.hpp>
 
+#include "engine/fast/gpu_sgd.hpp"
 #include "engine/gpu/gpu_device.cuh"
-#include "engine/gpu/sgd.hpp"
 
 namespace caffe::gpu {
 namespace {

@@ -1,5 +1,5 @@
+#include "engine/fast/gpu_transpose.hpp"
 #include "engine/gpu/launch.cuh"
-#include "engine/gpu/transpose.hpp"
 
 namespace caffe::gpu {
 

@@ -1,8 +1,8 @@
 // The module's functions, and the entry to upstream's tool.
 #include "caffe/util/benchmark.hpp"
-#include "engine/core/gpu.hpp"
-#include "engine/core/random.hpp"
-#include "engine/core/run.hpp"
+#include "engine/base/gpu.hpp"
+#include "engine/base/random.hpp"
+#include "engine/base/run.hpp"
 #include "engine/data/data_layer.hpp"
 #include "engine/python/binding.hpp"
 
@@ -31,8 +31,8 @@ void InitLog(std::optional<int> level, std::optional<bool> to_stderr) {
 
 string DecodeImages(const LayerParameter& layer) {
   try {
-    const auto convert = py::module_::import("c2dan.data_prep.convert");
-    return convert.attr("database_for_layer")(py::bytes(layer.SerializeAsString())).cast<Path>();
+    const auto decode = py::module_::import("caffe.plugins").attr("load")("database_for_layer");
+    return decode(py::bytes(layer.SerializeAsString())).cast<Path>();
   } catch (const py::error_already_set& error) {
     if (!error.matches(PyExc_ValueError) && !error.matches(PyExc_OSError)) throw;
     throw Error(py::str(error.value()).cast<string>());
@@ -57,6 +57,10 @@ PYBIND11_MODULE(_caffe, module) {
   module.attr("why_no_gpu") = kWhyNoGpu;
   module.def("set_mode_cpu", [] { Caffe::set_mode(Caffe::CPU); });
   module.def("set_mode_gpu", [] { RequireGpu(0), Caffe::set_mode(Caffe::GPU); });
+  module.def("in_gpu_mode", [] { return Caffe::mode() == Caffe::GPU; });
+  module.def(
+      "set_quiet", [](bool quiet) { return std::exchange(quiet_log, quiet); },
+      "Hides or shows this thread's INFO lines, and returns the earlier setting.");
   module.def("set_device", Caffe::SetDevice);
   module.def("set_random_seed",
              [](unsigned seed) { Caffe::set_random_seed(Run::Get().seed = seed); });

@@ -1,8 +1,10 @@
 // Blob, Layer and Net; and Blob64, Layer64 and Net64, their double-precision forms.
+#include <boost/algorithm/string/join.hpp>
+
 #include "caffe/layers/memory_data_layer.hpp"
 #include "caffe/util/io.hpp"
-#include "engine/core/weights.hpp"
-#include "engine/fast/net_plan.hpp"
+#include "engine/hooks/net_plan.hpp"
+#include "engine/hooks/weights.hpp"
 #include "engine/python/binding.hpp"
 
 namespace caffe::python {
@@ -66,7 +68,12 @@ shared_ptr<Net<Dtype>> OpenNet(const Path& file, int phase, int level,
   REQUIRE(Phase_IsValid(phase)) << "The phase must be caffe.TRAIN or caffe.TEST.";
   shared_ptr<Net<Dtype>> net(
       new Net<Dtype>(file.string(), Phase(phase), level, stages ? &*stages : nullptr));
-  if (weights) LoadWeights(net.get(), vector<string>{weights->string()});
+  if (!weights) return net;
+  const vector<string> fresh = LoadWeights(net.get(), vector<string>{weights->string()}, true);
+  const string warning = weights->string() + " has no weights for these layers, which start new: " +
+                         boost::join(fresh, ", ");
+  if (!fresh.empty() && PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 1))
+    throw py::error_already_set();
   return net;
 }
 

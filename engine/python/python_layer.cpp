@@ -1,6 +1,6 @@
 // Layers of `type: "Python"`: subclasses of caffe.Layer with setup, reshape, forward and backward.
 // One that also has save_state() -> list of floats and load_state(list) resumes exactly.
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 #include "engine/python/binding.hpp"
 
 namespace caffe::python {

@@ -10,11 +10,12 @@ if TYPE_CHECKING:
 # Idle OpenMP threads spin for milliseconds by default. When other processes share the cores, that
 # slows every layer many times over. libgomp reads this as it loads.
 if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 _MODULES = ("classifier", "detector", "io", "net_spec", "proto", "pycaffe")
 _NAMES = {
-    "_caffe": "Error Layer __version__ get_solver gpu_count has_nccl init_log layer_type_list log "
+    "_caffe": "Error Layer __version__ get_solver gpu_count has_nccl in_gpu_mode init_log "
+    "layer_type_list log set_quiet "
     "random_key set_device set_mode_cpu set_mode_gpu set_multiprocess set_random_seed "
     "set_solver_count set_solver_rank solver_count solver_iteration solver_rank",
     "classifier": "Classifier",

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "caffe/net.hpp"
-#include "engine/gpu/loss_queue.hpp"
+#include "engine/base/gpu_loss_queue.hpp"
 
 namespace caffe {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "caffe/net.hpp"
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 
 namespace caffe {
 
@@ -18,7 +18,7 @@ class TestPass {
   const vector<Blob<Dtype>*>& Forward();
   Dtype loss() const { return loss_.value(); }
   // Logs how many records were scored, and returns "name = value" for each output value.
-  vector<string> Report() const;
+  vector<string> Report(int iteration = 0) const;
 
  private:
   struct Mean {

@@ -9,8 +9,9 @@ namespace caffe {
 // be loaded nor trained. Logs the layers that stay new.
 template <typename Dtype>
 void LoadWeights(Net<Dtype>* net, const string& files);
+// Returns the layers that stay new. With `lenient`, those need not be trained.
 template <typename Dtype>
-void LoadWeights(Net<Dtype>* net, const vector<string>& files);
+vector<string> LoadWeights(Net<Dtype>* net, const vector<string>& files, bool lenient = false);
 
 // A solver's test net takes the training net's weights, and from `files` those it alone has.
 template <typename Dtype>

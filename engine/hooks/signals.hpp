@@ -1,6 +1,10 @@
-// Signals during `caffe train`: upstream's actions for SIGINT and SIGHUP, and SIGTERM stops.
+// What interrupts `caffe train`: upstream's actions for SIGINT and SIGHUP, SIGTERM, which stops it,
+// and the clock, which asks for a snapshot every `snapshot_seconds`.
 #pragma once
 
+#include <omp.h>
+
+#include <cmath>
 #include <csignal>
 
 #include "caffe/solver.hpp"
@@ -9,8 +13,9 @@ namespace caffe {
 
 class Signals {
  public:
-  Signals(SolverAction::Enum on_interrupt, SolverAction::Enum on_hangup)
-      : actions_{{SIGTERM, SolverAction::STOP}, {SIGINT, on_interrupt}, {SIGHUP, on_hangup}} {
+  Signals(SolverAction::Enum on_interrupt, SolverAction::Enum on_hangup, double snapshot_seconds)
+      : snapshot_seconds_(snapshot_seconds),
+        actions_{{SIGTERM, SolverAction::STOP}, {SIGINT, on_interrupt}, {SIGHUP, on_hangup}} {
     for (const auto& entry : actions_) {
       std::signal(entry.first, [](int number) { pending_[number] = 1; });
     }
@@ -27,7 +32,11 @@ class Signals {
         if (action == SolverAction::STOP) exit_status_ = 128 + number;
         return action;
       }
-      return SolverAction::NONE;
+      const double now = omp_get_wtime();
+      if (std::isnan(asked_at_)) asked_at_ = now;
+      if (snapshot_seconds_ <= 0 || now - asked_at_ < snapshot_seconds_) return SolverAction::NONE;
+      asked_at_ = NAN;  // The clock starts again after the snapshot, however long that takes.
+      return SolverAction::SNAPSHOT;
     };
   }
 
@@ -36,6 +45,7 @@ class Signals {
 
  private:
   static inline volatile std::sig_atomic_t pending_[NSIG];
+  double snapshot_seconds_, asked_at_ = omp_get_wtime();
   std::map<int, SolverAction::Enum> actions_;
   int exit_status_ = 0;
 };

@@ -1,4 +1,6 @@
-#include "engine/core/test_pass.hpp"
+#include "engine/hooks/test_pass.hpp"
+
+#include "engine/hooks/events.hpp"
 
 namespace caffe {
 
@@ -82,11 +84,12 @@ const vector<Blob<Dtype>*>& TestPass<Dtype>::Forward() {
 }
 
 template <typename Dtype>
-vector<string> TestPass<Dtype>::Report() const {
+vector<string> TestPass<Dtype>::Report(int iteration) const {
   if (!sources_.empty()) {
     LOG(INFO) << "Scored " << scored_ << " of " << sources_[0]->records() << " records.";
   }
   vector<string> lines;
+  Event event = events::At(iteration, Event::TEST);
   for (size_t j = 0; j < outputs_.size(); ++j) {
     const int blob = net_->output_blob_indices()[j];
     const Dtype weight = net_->blob_loss_weights()[blob];
@@ -95,8 +98,11 @@ vector<string> TestPass<Dtype>::Report() const {
       line << net_->blob_names()[blob] << " = " << mean.value();
       if (weight) line << " (* " << weight << " = " << weight * mean.value() << " loss)";
       lines.push_back(line.str());
+      if (outputs_[j].size() == 1)
+        (*event.mutable_outputs())[net_->blob_names()[blob]] = mean.value();
     }
   }
+  events::Report(event);
   return lines;
 }
 

@@ -1,4 +1,4 @@
-#include "engine/core/snapshot.hpp"
+#include "engine/hooks/snapshot.hpp"
 
 #include <google/protobuf/text_format.h>
 
@@ -6,7 +6,7 @@
 
 #include "caffe/util/hdf5.hpp"
 #include "caffe/util/io.hpp"
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 
 namespace caffe {
 

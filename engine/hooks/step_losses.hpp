@@ -2,8 +2,8 @@
 // snapshot is due, so that the host can queue iterations ahead.
 #pragma once
 
-#include "engine/core/finite.hpp"
-#include "engine/fast/net_plan.hpp"
+#include "engine/hooks/finite.hpp"
+#include "engine/hooks/net_plan.hpp"
 
 namespace caffe {
 

@@ -1,13 +1,13 @@
-#include "engine/core/memory.hpp"
+#include "engine/base/memory.hpp"
 
 #include <sys/mman.h>
 
 #include <atomic>
 
 #include "caffe/syncedmem.hpp"
-#include "engine/core/arena.hpp"
-#include "engine/core/device.hpp"
-#include "engine/gpu/memory.hpp"
+#include "engine/base/arena.hpp"
+#include "engine/base/device.hpp"
+#include "engine/base/gpu_memory.hpp"
 
 namespace caffe {
 

@@ -1,10 +1,10 @@
-#include "engine/core/run.hpp"
+#include "engine/base/run.hpp"
 
 #include <random>
 
 #include "caffe/util/math_functions.hpp"
 #include "caffe/util/rng.hpp"
-#include "engine/core/random.hpp"
+#include "engine/base/random.hpp"
 
 namespace caffe {
 

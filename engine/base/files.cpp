@@ -1,10 +1,11 @@
-#include "engine/core/files.hpp"
+#include "engine/base/files.hpp"
 
 #include <fcntl.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 #include <unistd.h>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <cstring>
 #include <filesystem>
 
@@ -58,6 +59,11 @@ bool ReadProtoFromTextFile(const char* filename, Message* proto) {
   string text(std::istreambuf_iterator<char>(file), {});
   const string byte_order_mark = "\xEF\xBB\xBF";
   if (text.rfind(byte_order_mark, 0) == 0) text.erase(0, byte_order_mark.size());
+  REQUIRE(text.find('\0') == string::npos)
+      << filename << " is not UTF-8 text. A prototxt must be saved as that.";
+  // With CR alone, a comment would swallow the rest of the file.
+  boost::replace_all(text, "\r\n", "\n");
+  boost::replace_all(text, "\r", "\n");
   FirstParseError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);

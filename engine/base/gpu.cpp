@@ -1,4 +1,4 @@
-#include "engine/core/gpu.hpp"
+#include "engine/base/gpu.hpp"
 
 #include <charconv>
 

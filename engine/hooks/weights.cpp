@@ -1,8 +1,8 @@
-#include "engine/core/weights.hpp"
+#include "engine/hooks/weights.hpp"
 
 #include <boost/algorithm/string.hpp>
 
-#include "engine/core/finite.hpp"
+#include "engine/hooks/finite.hpp"
 
 namespace caffe {
 namespace {
@@ -52,7 +52,7 @@ void LoadWeights(Net<Dtype>* net, const string& files) {
 }
 
 template <typename Dtype>
-void LoadWeights(Net<Dtype>* net, const vector<string>& names) {
+vector<string> LoadWeights(Net<Dtype>* net, const vector<string>& names, bool lenient) {
   const string files = boost::join(names, " and ");
   const vector<uint64_t> filled = WeightVersions(*net);
   vector<uint64_t> loaded = filled;
@@ -70,12 +70,13 @@ void LoadWeights(Net<Dtype>* net, const vector<string>& names) {
                                << net->layer_names()[i] << "'.";
     }
     if (!filled[i] || loaded[i] != filled[i]) continue;
-    REQUIRE(Learns(layer) || FilledOnPurpose(layer))
+    REQUIRE(lenient || Learns(layer) || FilledOnPurpose(layer))
         << "Layer '" << net->layer_names()[i] << "' gets no weights from " << files
         << " and is not being trained, so it would stay untrained.";
     fresh.push_back(net->layer_names()[i]);
   }
   if (!fresh.empty()) LOG(INFO) << "Layers that start new: " << boost::join(fresh, ", ");
+  return fresh;
 }
 
 template <typename Dtype>
@@ -92,8 +93,8 @@ void ShareWeights(Net<Dtype>* test_net, const Net<Dtype>& train_net, const strin
 
 template void LoadWeights(Net<float>*, const string&);
 template void LoadWeights(Net<double>*, const string&);
-template void LoadWeights(Net<float>*, const vector<string>&);
-template void LoadWeights(Net<double>*, const vector<string>&);
+template vector<string> LoadWeights(Net<float>*, const vector<string>&, bool);
+template vector<string> LoadWeights(Net<double>*, const vector<string>&, bool);
 template void ShareWeights(Net<float>*, const Net<float>&, const string&);
 template void ShareWeights(Net<double>*, const Net<double>&, const string&);
 

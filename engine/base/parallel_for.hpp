@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <exception>
+#include <functional>
 
 namespace caffe {
 
@@ -45,23 +45,20 @@ void Vectorised(int64_t begin, int64_t end, const Body& body) {
   isa::Baseline(body, begin, end);
 }
 
+// work(part, parts) for each of OpenMP's threads. An exception in any part is thrown here.
+// While other programs hold the cores, this thread does all the parts, with the same results.
+void ForEachPart(const std::function<void(int, int)>& work);
+
 // Splits [0, count) into a range per thread. `cost` is about the values touched per item; little
-// work stays on one thread. An exception in any range is thrown here.
+// work stays on one thread.
 template <typename Body>
 void ShareOut(int64_t count, int64_t cost, const Body& body) {
   constexpr int64_t kWorthThreads = 1 << 14;
   if (count < 2 || count * cost < kWorthThreads || omp_in_parallel()) return body(0, count);
-  std::exception_ptr failure;
-#pragma omp parallel
-  try {
-    const int64_t thread = omp_get_thread_num(), threads = omp_get_num_threads();
-    const int64_t begin = count * thread / threads, end = count * (thread + 1) / threads;
+  ForEachPart([&body, count](int part, int parts) {
+    const int64_t begin = count * part / parts, end = count * (part + 1) / parts;
     if (begin < end) body(begin, end);
-  } catch (...) {
-#pragma omp critical
-    failure = std::current_exception();
-  }
-  if (failure) std::rethrow_exception(failure);
+  });
 }
 
 template <typename Body>

@@ -1,6 +1,6 @@
-#include "engine/fast/net_plan.hpp"
+#include "engine/hooks/net_plan.hpp"
 
-#include "engine/core/arena.hpp"
+#include "engine/base/arena.hpp"
 #include "engine/fast/fast_layer.hpp"
 
 namespace caffe {

@@ -4,9 +4,9 @@
 // A Device has these static functions, none of which waits for the GPU:
 //
 //   data, mutable_data, diff, mutable_diff   a blob's values on the device, in Caffe's layout
-//   Data, Diff                               the same in a layout of choice
-//   (engine/fast/layout.hpp) Each(count, cost, f)                     f(i), where an item touches
-//   about `cost` values Map(count, f)                            f(i), for independent values
+//   Data, Diff                               the same in either layout (engine/fast/layout.hpp)
+//   Each(count, cost, f)                     f(i), where an item touches about `cost` values
+//   Map(count, f)                            f(i), for independent values
 //   Grid(rows, columns, f)                   f(row, column)
 //   Reduce<T>(rows, columns, f, finish)      finish(row, the sum of f(row, column))
 //   RowSums(rows, columns, out, f)           out[row] = that sum
@@ -17,7 +17,7 @@
 //   Gram(rows, columns, z, out)              out = z z'
 //   MedianPair(rows, matrix, mean, finish)   finish(the median off the diagonal), for a symmetric
 //                                            matrix that is 0 on it, never negative, and has `mean`
-//   Repeat(recording, key, work)             work(), or its replay (engine/gpu/recording.hpp)
+//   Repeat(recording, key, work)             work(), or its replay (engine/base/gpu_recording.hpp)
 #pragma once
 
 // KERNEL marks a lambda that a Device runs. It must stand in a public function, and not use `this`.

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "engine/core/device.hpp"
+#include "engine/base/device.hpp"
 
 namespace caffe {
 

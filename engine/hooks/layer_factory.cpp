@@ -3,10 +3,10 @@
 #include "caffe/layers/hinge_loss_layer.hpp"
 #include "caffe/layers/infogain_loss_layer.hpp"
 #include "caffe/layers/multinomial_logistic_loss_layer.hpp"
-#include "engine/core/checked_labels.hpp"
 #include "engine/data/hdf5_records_layer.hpp"
 #include "engine/fast/fast_layer.hpp"
 #include "engine/gpu/softmax_loss_layer.hpp"
+#include "engine/hooks/checked_labels.hpp"
 
 namespace caffe {
 

@@ -26,6 +26,9 @@ auto InLayer(const std::string& name, Work work) {
   }
 }
 
+// Hides this thread's INFO lines, whatever glog's level, which is the whole program's.
+inline thread_local bool quiet_log = false;
+
 namespace errors {
 
 class Message {
@@ -90,7 +93,9 @@ std::optional<std::string> Compare(A a, B b, Holds holds, const char* condition)
 
 #undef LOG
 #define LOG(severity) CAFFE_LOG_##severity
-#define CAFFE_LOG_INFO ::google::LogMessage(__FILE__, __LINE__).stream()
+#define CAFFE_LOG_INFO                                                           \
+  (::caffe::quiet_log ? static_cast<std::ostream&>(std::ostringstream().flush()) \
+                      : ::google::LogMessage(__FILE__, __LINE__).stream())
 #define CAFFE_LOG_WARNING ::google::LogMessage(__FILE__, __LINE__, ::google::GLOG_WARNING).stream()
 #define CAFFE_LOG_ERROR ::google::LogMessage(__FILE__, __LINE__, ::google::GLOG_ERROR).stream()
 #define CAFFE_LOG_FATAL CAFFE_THROW()

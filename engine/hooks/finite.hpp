@@ -4,7 +4,8 @@
 #include <atomic>
 
 #include "caffe/net.hpp"
-#include "engine/core/parallel_for.hpp"
+#include "engine/base/parallel_for.hpp"
+#include "engine/hooks/events.hpp"
 
 namespace caffe {
 
@@ -21,12 +22,14 @@ bool IsFinite(const Blob<Dtype>& blob) {
   return finite;
 }
 
-inline constexpr char kDivergedAdvice[] =
-    " Earlier snapshots are intact. Check the data, or lower base_lr.";
+[[noreturn]] inline void Diverged(const string& what, int iteration) {
+  events::Report(events::At(iteration, Event::DIVERGED));
+  LOG(FATAL) << what << " at iteration " << iteration
+             << ". Earlier snapshots are intact. Check the data, or lower base_lr.";
+}
 
 inline void RequireFiniteOutput(bool finite, const string& layer, int iteration) {
-  REQUIRE(finite) << "Layer '" << layer << "' gave NaN or infinity at iteration " << iteration
-                  << "." << kDivergedAdvice;
+  if (!finite) Diverged("Layer '" + layer + "' gave NaN or infinity", iteration);
 }
 
 template <typename Dtype>
@@ -37,16 +40,16 @@ void RequireFiniteLoss(const Net<Dtype>& net, Dtype loss, int iteration) {
       RequireFiniteOutput(IsFinite(*top), net.layer_names()[i], iteration);
     }
   }
-  LOG(FATAL) << "The loss overflowed at iteration " << iteration << "." << kDivergedAdvice;
+  Diverged("The loss overflowed", iteration);
 }
 
 template <typename Dtype>
 void RequireFiniteWeights(const Net<Dtype>& net, int iteration) {
   for (const auto& layer : net.layers()) {
     for (const auto& blob : layer->blobs()) {
-      REQUIRE(IsFinite(*blob)) << "Layer '" << layer->layer_param().name()
-                               << "' has NaN or infinite weights at iteration " << iteration << "."
-                               << kDivergedAdvice;
+      if (IsFinite(*blob)) continue;
+      Diverged("Layer '" + layer->layer_param().name() + "' has NaN or infinite weights",
+               iteration);
     }
   }
 }
