@@ -18,7 +18,7 @@ import numpy as np
 from scipy import special, stats
 
 from c2dan.data_prep.cache import key_of
-from c2dan.data_prep.features import Array
+from c2dan.data_prep.features import Array, read_features
 from c2dan.data_prep.image_sets import FeatureFile, FileImages, ImageSet, open_images
 from c2dan.prototxt.backbones import FEATURES
 from c2dan.prototxt.paper import DATASETS, Task
@@ -111,7 +111,7 @@ class Study:
         names = np.array(images.domain.classes)[images.labels]
         with tempfile.NamedTemporaryFile(suffix=".npz") as file:
             np.savez(file.name, features=images.rows[kept], labels=names[kept])
-            return FeatureFile(Path(file.name))
+            return FeatureFile(read_features(Path(file.name)))
 
     def kept(self, name: str, mix: str, seed: int) -> Array:
         images, random = self.domains[name], np.random.default_rng(seed)

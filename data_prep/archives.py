@@ -30,7 +30,6 @@ def unpack(archive: Path, folders: frozenset[str]) -> Path:
     """Into the cache: the files that lie under a folder with one of these names."""
 
     def make(out: Path) -> None:
-        out.mkdir()
         try:
             for name, file in members(archive):
                 path = PurePosixPath(name)

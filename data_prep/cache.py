@@ -3,13 +3,15 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
 from .whole import whole
 
-FORMAT = 1  # Part of every key: raise it when decoding or features change.
+VERSION = 2  # Part of every entry's name: raise it when decoding or features change.
+SEAL = ".c2dan-seal"
 
 
 def cache_folder() -> Path:
@@ -18,7 +20,12 @@ def cache_folder() -> Path:
 
 
 def key_of(*parts: object) -> str:
-    return hashlib.sha256(json.dumps([FORMAT, parts], default=str).encode()).hexdigest()[:32]
+    """Run folders store such keys, so this must not change."""
+    return hashlib.sha256(json.dumps([1, parts], default=str).encode()).hexdigest()[:32]
+
+
+def entry_path(kind: str, key: str) -> Path:
+    return cache_folder() / kind / f"{VERSION}-{key}"
 
 
 def stamp(path: Path) -> tuple[int, int, int]:
@@ -37,11 +44,31 @@ def hash_of_stamped(path: Path, _: tuple[int, int, int]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def cached(kind: str, name: str, make: Callable[[Path], object]) -> Path:
-    """The entry's path. If it is absent, one process makes it while any others wait."""
-    path = cache_folder() / kind / name
-    if not path.exists():
+def seal_of(folder: Path) -> bytes:
+    """Changes if a file is lost, cut or written to. LMDB's readers may add a lock file."""
+    files = sorted(
+        (str(path.relative_to(folder)), *stamp(path)[:2])
+        for path in folder.rglob("*")
+        if path.is_file() and path.name not in (SEAL, "lock.mdb")
+    )
+    return key_of(files).encode()
+
+
+def is_sound(folder: Path) -> bool:
+    try:
+        return (folder / SEAL).read_bytes() == seal_of(folder)
+    except OSError:
+        return False
+
+
+def cached(kind: str, key: str, make: Callable[[Path], object]) -> Path:
+    """The entry's folder. If it is absent or damaged, one process makes it while any others wait."""
+    path = entry_path(kind, key)
+    if not is_sound(path):
         with whole(path) as draft:
-            if not path.exists():
+            if not is_sound(path):
+                draft.mkdir()
                 make(draft)
+                (draft / SEAL).write_bytes(seal_of(draft))
+                shutil.rmtree(path, ignore_errors=True)
     return path

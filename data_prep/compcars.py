@@ -55,7 +55,7 @@ def surveillance(folder: Path) -> Samples:
     paths = [
         path
         for part in ("train", "test")
-        for path in read_list(folder / f"{part}_surveillance.txt").paths
+        for path in read_list(folder / f"{part}_surveillance.txt", labelled=False).paths
     ]
     return samples_of(
         folder / "image", {path: make for path in paths if (make := makes.get(path.split("/")[0]))}

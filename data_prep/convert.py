@@ -1,8 +1,9 @@
 """LMDBs in a given order, as `convert_imageset` writes them and as image layers read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from caffe.proto import caffe_pb2
@@ -10,8 +11,8 @@ from caffe.proto import caffe_pb2
 from .cache import cached, key_of, stamp
 from .database import Domain, Record, read_records, write_description, write_records
 from .errors import InputError
-from .images import cv2, is_grey, planes
-from .lists import read_list
+from .images import is_grey, planes
+from .lists import read_caffe_list
 from .prepare import datum_of, decode_all
 from .samples import Samples
 
@@ -32,8 +33,10 @@ def write_in_order(
     encoding: str | None = None,
     same_size: bool = False,
     skip_bad: bool = False,
+    numbers: Sequence[int] = (),
 ) -> int:
-    """`encoding` is a suffix such as "png", or "" for each file's own. Returns the records written."""
+    """`encoding` is a suffix such as "png", or "" for each file's own. Keys start with the rising
+    `numbers`, or else count from 0. Returns the records written."""
     paths: list[str] = []
     shapes: list[tuple[int, ...]] = []
 
@@ -52,7 +55,10 @@ def write_in_order(
                 packed = cv2.imencode(suffix, np.dstack(list(image)))[1].tobytes()
                 value = caffe_pb2.Datum(data=packed, label=label, encoded=True).SerializeToString()
             paths.append(path)
-            yield f"{index:08d}_{path}".encode(errors="replace")[:511], value
+            yield (
+                f"{numbers[index] if numbers else index:08d}_{path}".encode(errors="replace")[:511],
+                value,
+            )
 
     write_records(out, records())
     write_description(out, Domain(out, len(paths), shapes[0], tuple(samples.classes)), paths)
@@ -99,16 +105,11 @@ def database_for_layer(serialised: bytes) -> Path:
             Path(layer.data_param.source), False if colour else forced.force_gray or None
         )
     param = layer.image_data_param
-    samples = read_list(
-        Path(param.source), Path(param.root_folder) if param.root_folder else None, Path()
-    )
+    samples, lines = read_caffe_list(Path(param.source), param.root_folder)
     size, grey = requested_size(param.new_height, param.new_width), not param.is_color
     files = [samples.root.absolute() / path for path in samples.paths]
-    key = key_of(
-        [(file, file.exists() and stamp(file)) for file in files],
-        samples.labels,
-        samples.classes,
-        size,
-        grey,
+    stamps = [(file, file.exists() and stamp(file)) for file in files]
+    key = key_of(stamps, lines, samples.labels, samples.classes, size, grey)
+    return cached(
+        "decoded", key, lambda out: write_in_order(samples, out, size, grey, numbers=lines)
     )
-    return cached("decoded", key, lambda out: write_in_order(samples, out, size, grey))

@@ -3,32 +3,36 @@
 data.mdb        the records
 manifest.json   the format's version, and the fields of Domain
 paths.json      where each record came from, in the records' order
-classes.txt     line i is the key of class i; the Data layer matches classes by it
+classes.txt     line i names class i, loosely and exactly; the Data layer matches classes by it
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
-from threading import Lock
-from typing import Any
+from typing import Annotated, Any
 
 import lmdb
+import msgspec
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from caffe.proto import caffe_pb2
 
+from .classes import class_line
 from .errors import InputError
-from .images import is_grey, planes
-from .samples import UNLABELLED, class_key
+from .images import decode
+from .json_files import damaged, read_json
+from .parallel import fork_safe_lock
+from .samples import UNLABELLED
 from .whole import flush
 
-FORMAT = 1
-READING = Lock()
+FORMAT = 2
+READING = fork_safe_lock()
 Record = tuple[bytes, bytes]  # key, serialised Datum
 
 
@@ -38,6 +42,7 @@ class Domain:
     count: int
     shape: tuple[int, ...]  # channels, height, width
     classes: tuple[str, ...]  # empty when unlabelled
+    columns: tuple[str, ...] = ()  # the names of features, if they have any
 
     @property
     def holds_features(self) -> bool:
@@ -48,6 +53,18 @@ class Domain:
         if self.holds_features:
             return f"vectors of {self.shape[0]} features"
         return " x ".join(map(str, self.shape)) + " images"
+
+
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: Positive
+    count: Positive
+    shape: tuple[Positive, Positive, Positive]
+    classes: tuple[str, ...]
+    columns: tuple[str, ...] = ()
 
 
 def is_database(path: Path) -> bool:
@@ -87,12 +104,13 @@ def write_description(folder: Path, domain: Domain, paths: list[str]) -> None:
     fields = {name: value for name, value in asdict(domain).items() if name != "path"}
     (folder / "manifest.json").write_text(json.dumps({"format": FORMAT, **fields}, indent=1))
     (folder / "paths.json").write_text(json.dumps(paths, indent=0))
-    keys = "".join(class_key(name) + "\n" for name in domain.classes)
+    keys = "".join(map(class_line, domain.classes))
     (folder / "classes.txt").write_text(keys, encoding="utf-8", errors="surrogateescape")
 
 
-def read_records(path: Path) -> Iterator[tuple[bytes, Any]]:
-    """Each key with its Datum."""
+@contextmanager
+def opened(path: Path) -> Iterator[lmdb.Environment]:
+    """Briefly: py-lmdb opens a path once per process, and keeps the pages that were read."""
     if (path / "CURRENT").exists():
         raise InputError(
             f"{path} is a LevelDB, which is not supported. Convert the images to an LMDB."
@@ -100,46 +118,69 @@ def read_records(path: Path) -> Iterator[tuple[bytes, Any]]:
     if not is_database(path):
         raise InputError(f"There is no LMDB at {path}. 'c2dan prepare' makes one.")
     try:
-        # A transaction per few records: py-lmdb opens a path once per process, and this also keeps
-        # the pages that were read out of our memory.
-        after: bytes | None = None
-        while records := read_some(path, after):
-            yield from ((key, caffe_pb2.Datum.FromString(value)) for key, value in records)
-            after = records[-1][0]
-    except (lmdb.Error, DecodeError) as error:
+        with READING, lmdb.open(str(path), readonly=True, lock=False, map_size=1) as environment:
+            used = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+            if (path / "data.mdb").stat().st_size < used:
+                raise InputError(f"The LMDB {path} is cut short.")
+            if not environment.stat()["entries"]:
+                raise InputError(f"The LMDB {path} is empty.")
+            yield environment
+    except lmdb.Error as error:
         raise InputError(f"Cannot read the LMDB {path}: {error}") from None
 
 
-def read_some(path: Path, after: bytes | None) -> list[Record]:
-    with READING, lmdb.open(str(path), readonly=True, lock=False, map_size=1) as environment:
-        used = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
-        if (path / "data.mdb").stat().st_size < used:
-            raise InputError(f"The LMDB {path} is cut short.")
-        if not environment.stat()["entries"]:
-            raise InputError(f"The LMDB {path} is empty.")
-        with environment.begin() as transaction:
+def read_records(path: Path) -> Iterator[tuple[bytes, Any]]:
+    """Each key with its Datum."""
+    records: list[Record] = []
+    while True:
+        with opened(path) as environment, environment.begin() as transaction:
             cursor = transaction.cursor()
-            if after is not None and not (cursor.set_key(after) and cursor.next()):
-                return []
-            return [(bytes(key), bytes(value)) for key, value in islice(cursor, 64)]
+            if records and not (cursor.set_key(records[-1][0]) and cursor.next()):
+                return
+            records = [(bytes(key), bytes(value)) for key, value in islice(cursor, 64)]
+        try:
+            yield from ((key, caffe_pb2.Datum.FromString(value)) for key, value in records)
+        except DecodeError as error:
+            raise InputError(f"Cannot read the LMDB {path}: {error}") from None
 
 
 def read_domain(path: Path) -> Domain:
     """Describes one of our LMDBs from its manifest, and any other by reading it through."""
-    manifest = path / "manifest.json"
-    if is_database(path) and manifest.exists():
-        fields = json.loads(manifest.read_text())
-        if fields["format"] > FORMAT:
-            raise InputError(f"{path} was written by a later release of c2dan; upgrade.")
-        return Domain(path, fields["count"], tuple(fields["shape"]), tuple(fields["classes"]))
-    labels = [datum.label for _, datum in read_records(path)]
     first = next(read_records(path))[1]
-    shape = (
-        planes(first.data, None, is_grey(first.data)).shape
-        if first.encoded
-        else (first.channels, first.height, first.width)
-    )
-    return Domain(path, len(labels), shape, tuple(map(str, range(max(labels) + 1))))
+    shape = (first.channels, first.height, first.width)
+    if not (manifest := path / "manifest.json").exists():
+        if (path / "paths.json").exists():
+            raise InputError(f"{manifest} is missing. Make the LMDB again.")
+        if first.encoded:
+            shape = decode(first.data).transpose(2, 0, 1).shape
+        labels = [datum.label for _, datum in read_records(path)]
+        return Domain(path, len(labels), shape, tuple(map(str, range(max(labels) + 1))))
+    fields = read_json(manifest, Manifest, FORMAT)
+    with opened(path) as environment:
+        count = environment.stat()["entries"]
+    if count != fields.count:
+        raise InputError(
+            f"The LMDB {path} has {count} records, but {manifest} says {fields.count}."
+        )
+    if not first.encoded and shape != fields.shape:
+        raise damaged(manifest, f"the records have the shape {shape}")
+    if (path / "classes.txt").read_bytes().count(b"\n") != len(fields.classes):
+        raise damaged(manifest, "it and classes.txt differ in their classes")
+    return Domain(path, count, fields.shape, fields.classes, fields.columns)
+
+
+def require_same_columns(domain: Domain, columns: Sequence[str]) -> None:
+    if columns and domain.columns and domain.columns != tuple(columns):
+        raise InputError(f"{domain.path} has other columns than the source, or in another order.")
+
+
+def read_paths(domain: Domain) -> list[str] | None:
+    """Where each record came from, if the LMDB says."""
+    if not (file := domain.path / "paths.json").exists():
+        return None
+    if len(paths := read_json(file, list[str])) != domain.count:
+        raise damaged(file, f"it has {len(paths)} paths for {domain.count} records")
+    return paths
 
 
 def packed_floats(field: int, values: NDArray[Any]) -> bytes:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from . import archives, compcars
+from .classes import class_key
 from .errors import InputError
 from .folders import read_folder
-from .samples import Samples, class_key
+from .samples import Samples
 
 OFFICE = ("amazon", "webcam", "dslr")
 # Gong et al., CVPR 2012: the classes that Office-31 and Caltech-256 share.

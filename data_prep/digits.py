@@ -6,9 +6,10 @@ The handwritten digits ship with scikit-learn: UCI's "Optical Recognition of Han
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from .images import Image, cv2
+from .images import Image
 
 SIDE = 8
 FONTS = (

@@ -1,64 +1,49 @@
-"""Reads feature vectors from any model: an .npz file with `features`, and optionally `labels`."""
+"""Feature vectors from any model, with their labels if they have any."""
 
-import zipfile
-import zlib
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError, listed
-from .samples import UNLABELLED, Samples
+from .feature_arrays import READERS, read_arrays
+from .feature_arrays import Array as Array
+from .feature_tables import FeatureTable, is_feature_table
+from .samples import UNLABELLED, Samples, has_image_suffix
+from .tables import class_names
 
-Array = NDArray[Any]
 LARGEST = 1e15  # Squares must stay finite in float32.
 
 
-def is_feature_file(path: Path) -> bool:
-    return path.suffix.lower() == ".npz" and not path.is_dir()
+@dataclass(frozen=True)
+class Features:
+    rows: NDArray[np.float32]
+    samples: Samples  # A row's number, from 0, stands for its path.
+    columns: tuple[str, ...]  # their names, if the file has any
 
 
-def named_arrays(path: Path, names: list[str]) -> dict[str, Array]:
-    """Those of `names` that the file has. Nothing is unpickled."""
-    if not path.exists():
-        raise InputError(f"There is no file at {path}.")
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            present, arrays = archive.files, {n: archive[n] for n in names if n in archive}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, TokenError) as error:
-        if "allow_pickle" in str(error):
-            raise InputError(
-                f"{path} holds Python objects, which are not safe to read. Save rows of one "
-                "length, and names as labels.astype(str)."
-            ) from None
-        raise InputError(f"{path} is cut short, or is not an .npz file: {error}") from None
-    if "features" not in arrays:
-        raise InputError(f"{path} has no array named 'features'. It has: {listed(present)}.")
-    if "labels" in names and "labels" not in arrays and (near := {"label", "y"} & set(present)):
-        raise InputError(f"{path} has '{min(near)}'. Name it 'labels', or pass --unlabelled.")
-    return {name: np.asarray(values) for name, values in arrays.items()}
+def is_feature_file(path: Path, root: Path | None = None) -> bool:
+    if not path.is_file() or has_image_suffix(path.name):
+        return False
+    return path.suffix.lower() in READERS or is_feature_table(path, root)
 
 
-def checked_rows(path: Path, features: Array) -> NDArray[np.float32]:
+def as_matrix(path: Path, features: Array) -> Array:
     if features.dtype.kind not in "biuf":
         raise InputError(f"{path}: the features are {features.dtype}, not real numbers.")
     if features.ndim < 2 or not features.size or sum(n > 1 for n in features.shape[1:]) > 1:
         raise InputError(
             f"{path}: the features have the shape {features.shape}, not (samples, width)."
         )
-    with np.errstate(over="ignore"):
-        rows = np.ascontiguousarray(features.reshape(len(features), -1), np.float32)
-    fine = (rows.max(axis=1) < LARGEST) & (rows.min(axis=1) > -LARGEST)
-    if bad := np.flatnonzero(~fine).tolist():
-        raise InputError(f"{path}: NaN, infinity or values past {LARGEST:g} in rows {listed(bad)}.")
-    return rows
+    return features.reshape(len(features), -1)
 
 
 def label_names(path: Path, labels: Array, count: int) -> list[str]:
     """Empty if no row has a label."""
-    if labels.shape not in ((count,), (count, 1)) or labels.dtype.kind not in "biufSU":
+    if labels.shape not in ((count,), (count, 1), (1, count)) or labels.dtype.kind not in "biufSU":
         raise InputError(
             f"{path}: the labels are {labels.dtype} of shape {labels.shape}. "
             f"Give a name or a whole number for each of the {count} rows."
@@ -76,22 +61,72 @@ def label_names(path: Path, labels: Array, count: int) -> list[str]:
     if 0 < len(lacking) < count:
         raise InputError(
             f"{path}: rows {listed(lacking)} have no label (-1 or empty), but others have. "
-            "Label all, or pass --unlabelled."
+            "Label them all; a target also takes --unlabelled."
         )
     return [] if lacking else names
 
 
-def read_features(path: Path, labelled: bool = True) -> tuple[NDArray[np.float32], Samples]:
-    """A row's number, from 0, stands for its path."""
-    arrays = named_arrays(path, ["features", "labels"] if labelled else ["features"])
-    rows = checked_rows(path, arrays["features"])
+def without_index(matrix: Array, width: int) -> Array:
+    counts = len(matrix) > 2 and matrix[0, 0] in (0, 1) and (np.diff(matrix[:, 0]) == 1).all()
+    return matrix[:, 1:] if counts and matrix.shape[1] > max(width, 1) else matrix
+
+
+def part_labels(matrix: Array, width: int) -> tuple[Array, Array | None]:
+    """Without names, the last or first column is the label if it alone holds whole numbers."""
+    whole = ((matrix == np.round(matrix)) | np.isnan(matrix)).all(axis=0)
+    varying = whole & (matrix != matrix[0]).any(axis=0)
+    found = np.flatnonzero(varying if varying.any() or not width else whole).tolist()
+    if matrix.shape[1] > max(width, 1) and found in ([0], [matrix.shape[1] - 1]):
+        return np.delete(matrix, found, axis=1), matrix[:, found]
+    return matrix, None
+
+
+def read_features(
+    path: Path,
+    labelled: bool = True,
+    skip_bad: bool = False,
+    width: int = 0,
+    columns: Sequence[str] = (),
+) -> Features:
+    """`width` and `columns` are the source's, if this is another domain."""
+    names: list[str] = []
+    own_columns: tuple[str, ...] = ()
+    if path.suffix.lower() in READERS:
+        matrix, labels = read_arrays(path, labelled)
+        matrix, unit, places = as_matrix(path, matrix), "rows", list(range(len(matrix)))
+        bare = labels is None and path.suffix.lower() != ".npz"
+    else:
+        table = FeatureTable(path, columns)
+        matrix, cells = table.read()
+        matrix, labels, unit, places = as_matrix(path, matrix), None, "lines", list(cells)
+        names, own_columns = class_names(path, cells) if labelled else [], table.names
+        if not own_columns:
+            matrix = without_index(matrix, width)
+        bare = table.label_column is None and not own_columns
+    if bare:
+        matrix, labels = part_labels(matrix, width)
+    if labelled and labels is not None:
+        names = label_names(path, labels, len(matrix))
+    if columns and own_columns:
+        if lacking := [name for name in columns if name not in own_columns]:
+            raise InputError(f"{path} lacks these columns of the source: {listed(lacking)}.")
+        matrix, own_columns = matrix[:, list(map(own_columns.index, columns))], tuple(columns)
+
+    with np.errstate(over="ignore"):
+        rows = np.ascontiguousarray(matrix, np.float32)
     numbers = list(map(str, range(len(rows))))
-    if "labels" in arrays and (names := label_names(path, arrays["labels"], len(rows))):
-        return rows, Samples.named(path, numbers, names)
-    return rows, Samples.unlabelled(path, numbers)
+    samples = Samples.named(path, numbers, names) if names else Samples.unlabelled(path, numbers)
+    fine = (rows.max(axis=1) < LARGEST) & (rows.min(axis=1) > -LARGEST)
+    if bad := [places[row] for row in np.flatnonzero(~fine)]:
+        fault = f"{path}: gaps, NaN, infinity or values past {LARGEST:g} in {unit} {listed(bad)}"
+        if not skip_bad or not fine.any():
+            raise InputError(f"{fault}. Mend them, or pass --skip-bad.")
+        print(f"{fault}, which are left out.", file=sys.stderr)
+        rows, samples = rows[fine], samples.only(np.flatnonzero(fine).tolist())
+    return Features(rows, samples, own_columns)
 
 
 def steady_deviations(variances: Array) -> Array:
-    """What to divide features by. One that hardly varies is not blown up."""
+    """What to divide features of one unit by. One that hardly varies is not blown up."""
     varying = variances[variances > 0]
     return np.asarray(np.sqrt(variances + (np.median(varying) / 4 if len(varying) else 1)))

@@ -1,63 +1,99 @@
 """Reads a folder of class folders, or a folder of unlabelled images."""
 
 import os
+import re
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from .errors import InputError, listed
-from .samples import IMAGE_SUFFIXES, Samples
+from .samples import Samples, has_image_suffix
 
-SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+Parts = tuple[str, ...]
+CLUTTER = re.compile(
+    r"\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information"
+)
+SPLIT = re.compile(r"(?<![a-z])(train|test|val|valid|validation|dev|eval)(ing|set)?(?![a-z])", re.I)
+DATE = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}")
 
 
-def images_below(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """Each image's path from `folder`, in parts. Follows links, and passes over hidden files."""
+def entries_below(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Parts]:
+    """Each file's path from `folder`, and each hidden or empty folder's. Follows links."""
     real = folder.resolve()
     if real in ancestors:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name in SYSTEM_FOLDERS:
+        if CLUTTER.fullmatch(entry.name):
             continue
-        if entry.is_dir():
-            yield from (
-                (entry.name, *rest) for rest in images_below(Path(entry), (*ancestors, real))
-            )
-        elif entry.name.lower().endswith(IMAGE_SUFFIXES):
-            yield (entry.name,)
+        opened = not entry.name.startswith(".") and os.path.isdir(entry)
+        inside = list(entries_below(Path(entry), (*ancestors, real))) if opened else []
+        yield from ((entry.name, *rest) for rest in inside or [()])
 
 
-def read_folder(folder: Path, labelled: bool = True) -> Samples:
-    found = list(images_below(folder))
+def images_below(folder: Path, skip_bad: bool = False) -> list[Parts]:
+    """Says what else there is."""
+    images, others = [], []
+    for parts in entries_below(folder):
+        if has_image_suffix(parts[-1]) and not parts[-1].startswith("."):
+            images.append(parts)
+        else:
+            others.append(folder.joinpath(*parts))
+    dangling = [path for path in others if not (path.name.startswith(".") or path.exists())]
+    if dangling and not skip_bad:
+        raise InputError(
+            f"These links lead nowhere: {listed(dangling)}. Mend or remove them, or pass --skip-bad."
+        )
+    if others and images:
+        names = listed([path.relative_to(folder) for path in others], 3)
+        print(f"{folder}: passed over {len(others)} not named as images: {names}", file=sys.stderr)
+    return images
+
+
+def read_folder(folder: Path, labelled: bool = True, skip_bad: bool = False) -> Samples:
+    found = images_below(folder, skip_bad)
     if not found:
         raise InputError(f"{folder} holds no images.")
+    paths = ["/".join(parts) for parts in found]
     # Step through folders that only wrap the rest, such as Office-31's `images`.
     while len({parts[0] for parts in found}) == 1 and (
         any(len(parts) > 2 for parts in found)
         or (len(found[0]) == 2 and found[0][0].lower() == "images")
     ):
-        folder, found = folder / found[0][0], [parts[1:] for parts in found]
-    paths = ["/".join(parts) for parts in found]
-    loose = [parts[0] for parts in found if len(parts) == 1]
+        found = [parts[1:] for parts in found]
+    loose = [path for path, parts in zip(paths, found, strict=True) if len(parts) == 1]
     if not labelled or len(loose) == len(found):
         return Samples.unlabelled(folder, paths)
     if loose:
         raise InputError(
             f"{folder} has class folders, but also images outside them: {listed(loose)}. "
-            "Move those, or pass --unlabelled."
+            "Move those; a target also takes --unlabelled."
         )
-    refuse_nested_classes(folder, found)
+    inner: dict[str, set[str]] = {}
+    for top, *rest in found:
+        inner.setdefault(top, set()).update(rest[:-1])
+    if are_splits(inner) or share_classes(inner):
+        raise InputError(
+            f"{folder} holds several sets of images ({listed(list(inner))}), not a folder for "
+            "each class. Name one of them, or give a list file."
+        )
     return Samples.named(folder, paths, (parts[0] for parts in found))
 
 
-def refuse_nested_classes(folder: Path, found: list[tuple[str, ...]]) -> None:
-    """`train/bike, test/bike` or `amazon/bike, dslr/bike`: the top folders are not the classes."""
-    inner: dict[str, set[str]] = {}
-    for top, *rest in found:
-        inner.setdefault(top, set()).update(
-            [name for name in rest[:-1] if name.lower() != "images"][:1]
-        )
-    if len(inner) > 1 and len(set.intersection(*inner.values())) > 1:
-        raise InputError(
-            f"{folder} holds several sets of class folders ({listed(list(inner))}). "
-            "Name one of them, or give a list file."
-        )
+def are_splits(inner: dict[str, set[str]]) -> bool:
+    """`inner` has the folders below each top one. A lone `train` of images is a vehicle."""
+    splits = [top for top in inner if SPLIT.search(top)]
+    return 2 * len(splits) >= len(inner) and (len(splits) > 1 or len(inner[splits[0]]) > 1)
+
+
+def share_classes(inner: dict[str, set[str]]) -> bool:
+    """As `amazon/bike` and `dslr/bike` do. Dates and splits divide a class, and name none."""
+    shared = {
+        name
+        for name, count in Counter(name for names in inner.values() for name in names).items()
+        if count > 1
+        and not (name.lower() == "images" or DATE.fullmatch(name) or SPLIT.search(name))
+    }
+    return len(shared) > 1 and 2 * sum(bool(names & shared) for names in inner.values()) >= len(
+        inner
+    )

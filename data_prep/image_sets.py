@@ -4,29 +4,34 @@ A feature vector counts as an image of one pixel, with a channel for each featur
 """
 
 import hashlib
-import json
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from .cache import cached, key_of
+from .classes import numbered_folders
 from .convert import decoded_database
 from .database import (
     Domain,
     is_database,
     read_domain,
+    read_paths,
     read_records,
+    require_same_columns,
     vector_datum,
     write_description,
     write_records,
 )
 from .errors import InputError
-from .features import Array, is_feature_file, read_features
-from .prepare import decode_all, find_samples, record_key, write_domain
-from .samples import Samples
+from .features import Array, Features, is_feature_file, read_features
+from .json_files import damaged
+from .prepare import datum_of, decode_all, find_samples, record_key
+from .samples import UNLABELLED, Samples
 
 
 class ImageSet(ABC):
@@ -49,13 +54,29 @@ class ImageSet(ABC):
     def load(self, indices: Sequence[int]) -> Iterator[Array]:
         """`indices` follow `order`, or rise."""
 
-    @abstractmethod
-    def database(self) -> Path: ...
+    def write(self, out: Path) -> None:
+        """An LMDB, in `order`."""
+        datum = vector_datum if self.domain.holds_features else datum_of
+        records = (
+            (b"%010d" % place, datum(image, self.labels[self.order[place]]))
+            for place, image in enumerate(self.load(self.order))
+        )
+        write_records(out, records)
+        write_description(out, self.domain, [self.paths[index] for index in self.order])
+
+    def database(self) -> Path:
+        return cached("lmdbs", self.fingerprint, self.write)
 
     def sample(self, most: int) -> list[int]:
         """Indices spread evenly over `order`."""
         count = min(most, len(self.order))
         return [self.order[i * len(self.order) // count] for i in range(count)]
+
+    @cached_property
+    def numbered_folders(self) -> dict[str, str]:
+        if not self.domain.classes:
+            return {}
+        return numbered_folders(self.paths, (self.domain.classes[n] for n in self.labels))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -98,24 +119,33 @@ class FileImages(ImageSet):
             )
         )
 
-    def database(self) -> Path:
-        return cached(
-            "decoded",
-            self.fingerprint,
-            lambda out: write_domain(self.samples, out, self.domain.shape),
-        )
-
 
 class StoredImages(ImageSet):
-    def __init__(self, origin: Path) -> None:
-        self.stored = decoded_database(origin)
-        self.domain = read_domain(origin)
-        self.keys, self.labels = [], []
+    def __init__(self, origin: Path, labelled: bool = True) -> None:
+        self.domain, self.stored = read_domain(origin), decoded_database(origin)
+        keys, labels = [], []
         for key, datum in read_records(self.stored):
-            self.keys.append(key.decode(errors="replace"))
-            self.labels.append(datum.label)
-        listed = origin / "paths.json"
-        self.paths = json.loads(listed.read_text()) if listed.exists() else self.keys
+            keys.append(key.decode(errors="replace"))
+            labels.append(datum.label)
+        self.paths = read_paths(self.domain) or keys
+        classes, used = self.domain.classes, sorted(set(labels))
+        if used[-1] >= len(classes):
+            raise damaged(origin / "manifest.json", f"it has no class for the label {used[-1]}")
+        if not labelled or not classes:
+            classes, labels = (), [UNLABELLED] * len(labels)
+        elif used[0] < 0:
+            raise InputError(
+                f"{origin}: record {keys[labels.index(used[0])]} has no label, but others have. "
+                "Label them all; a target also takes --unlabelled."
+            )
+        # Caffe's tools keep a list's numbers. Those that no record has are no classes.
+        self.renumbered = len(used) < len(classes) and all(map(str.isdecimal, classes))
+        if self.renumbered:
+            classes, labels = (
+                tuple(classes[n] for n in used),
+                np.searchsorted(used, labels).tolist(),
+            )
+        self.domain, self.labels = replace(self.domain, classes=classes), labels
 
     @cached_property
     def order(self) -> list[int]:
@@ -140,42 +170,54 @@ class StoredImages(ImageSet):
             yield values.reshape(self.domain.shape)
 
     def database(self) -> Path:
-        return self.domain.path
+        return super().database() if self.renumbered else self.domain.path
 
 
 class FeatureFile(ImageSet):
-    def __init__(self, origin: Path, labelled: bool = True) -> None:
-        self.rows, samples = read_features(origin, labelled)
+    def __init__(self, features: Features) -> None:
+        self.rows, samples = features.rows, features.samples
         self.paths, self.labels = samples.paths, samples.labels
-        self.domain = Domain(
-            origin, len(self.rows), (self.rows.shape[1], 1, 1), tuple(samples.classes)
-        )
+        shape, classes = (self.rows.shape[1], 1, 1), tuple(samples.classes)
+        self.domain = Domain(samples.root, len(self.rows), shape, classes, features.columns)
 
     def load(self, indices: Sequence[int]) -> Iterator[Array]:
         return (self.rows[index].reshape(self.domain.shape) for index in indices)
 
-    def write(self, out: Path) -> None:
-        records = (
-            (b"%010d" % place, vector_datum(self.rows[index], self.labels[index]))
-            for place, index in enumerate(self.order)
-        )
-        write_records(out, records)
-        write_description(out, self.domain, [self.paths[index] for index in self.order])
 
-    def database(self) -> Path:
-        return cached("feature-lmdbs", self.fingerprint, self.write)
+class Repeated(ImageSet):
+    """`images` in their order, each as often as `copies` says."""
+
+    def __init__(self, images: ImageSet, copies: Array) -> None:
+        self.images, self.indices = images, np.repeat(images.order, copies).tolist()
+        self.domain = replace(images.domain, count=len(self.indices))
+        self.paths = [images.paths[i] for i in self.indices]
+        self.labels = [images.labels[i] for i in self.indices]
+        self.ids = [images.ids[i] for i in self.indices]
+        self.order = list(range(len(self.indices)))
+
+    def load(self, indices: Sequence[int]) -> Iterator[Array]:
+        copies = Counter(self.indices[i] for i in indices)
+        for image, count in zip(self.images.load([*copies]), copies.values(), strict=True):
+            yield from [image] * count
 
 
 def open_images(
-    source: Path, shape: tuple[int, ...], labelled: bool = True, skip_bad: bool = False
+    source: Path,
+    shape: tuple[int, ...],
+    labelled: bool = True,
+    skip_bad: bool = False,
+    columns: Sequence[str] = (),
 ) -> ImageSet:
-    """Files are stretched to `shape`; an LMDB and features keep their own."""
-    source = source.absolute()
+    """Files are stretched to `shape`; an LMDB and features keep their own. Named features are put
+    in the order of `columns`."""
+    source, width = source.absolute(), shape[0] if shape[1:] == (1, 1) else 0
     if is_database(source):
-        return StoredImages(source)
+        stored = StoredImages(source, labelled)
+        require_same_columns(stored.domain, columns)
+        return stored
     if is_feature_file(source):
-        return FeatureFile(source, labelled)
-    samples = find_samples(source, labelled=labelled)
-    if shape[1:] == (1, 1):
-        raise InputError(f"{source} holds images, where features in an .npz file are needed.")
+        return FeatureFile(read_features(source, labelled, skip_bad, width, columns))
+    samples = find_samples(source, labelled=labelled, skip_bad=skip_bad)
+    if width:
+        raise InputError(f"{source} holds images, where a file of features is needed.")
     return FileImages(source, samples, shape, skip_bad)

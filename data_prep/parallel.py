@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from threading import Event
+from threading import Event, Lock
 from typing import Never, TypeVar
 
 from tqdm import tqdm
@@ -21,6 +21,15 @@ STOPPING = Event()
 def stop_if_asked() -> None:
     if STOPPING.is_set():
         raise InterruptedError("Stopped.")
+
+
+def fork_safe_lock() -> "Lock":
+    """A child would otherwise inherit it taken, by a thread that the child does not have."""
+    lock = Lock()
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
+    return lock
 
 
 def cores() -> int:

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from caffe.proto import caffe_pb2
@@ -12,26 +13,30 @@ from caffe.proto import caffe_pb2
 from .database import Domain, Record, is_database, write_description, write_records
 from .errors import InputError
 from .folders import read_folder
-from .images import Image, cv2, planes
+from .images import Image, planes
 from .lists import read_list
 from .parallel import map_ahead
-from .samples import IMAGE_SUFFIXES, Samples
+from .samples import Samples, has_image_suffix
 from .whole import require_new, whole
 
 PAPER_SIZE = 256
 MAX_SIZE = 4096
 
 
-def find_samples(source: Path, root: Path | None = None, labelled: bool = True) -> Samples:
+def find_samples(
+    source: Path, root: Path | None = None, labelled: bool = True, skip_bad: bool = False
+) -> Samples:
     if is_database(source):
         raise InputError(f"{source} is an LMDB already.")
-    if source.is_dir():
-        return read_folder(source, labelled)
     if not source.exists():
         raise InputError(f"There is no folder or list file at {source}.")
-    if source.name.lower().endswith(IMAGE_SUFFIXES):
-        return Samples.unlabelled(source.parent, [source.name])
-    return read_list(source, root, labelled=labelled)
+    if not source.is_dir() and not has_image_suffix(source.name):
+        return read_list(source, root, labelled)
+    if root:
+        raise InputError(f"--root is for lists, and {source} is none.")
+    if source.is_dir():
+        return read_folder(source, labelled, skip_bad)
+    return Samples.unlabelled(source.parent, [source.name])
 
 
 def decode_all(
@@ -48,7 +53,6 @@ def decode_all(
         except ValueError as error:
             return f"{samples.root / path}: {error}"
 
-    cv2.setNumThreads(1)  # The images are spread over the cores already.
     bad = []
     for index, loaded in enumerate(map_ahead(load, samples.paths, "Images")):
         if isinstance(loaded, str):
@@ -67,12 +71,17 @@ def decode_all(
         print(f"{summary}, and are left out:{names}", file=sys.stderr)
 
 
-def datum_of(image: Image, label: int) -> bytes:
-    channels, height, width = image.shape
-    datum = caffe_pb2.Datum(
-        channels=channels, height=height, width=width, data=image.tobytes(), label=label
-    )
-    return bytes(datum.SerializeToString())
+@lru_cache(maxsize=16)
+def before_the_pixels(channels: int, height: int, width: int) -> bytes:
+    size = channels * height * width
+    datum = caffe_pb2.Datum(channels=channels, height=height, width=width, data=bytes(size))
+    return bytes(datum.SerializeToString()[:-size])
+
+
+def datum_of(values: Image, label: int) -> bytes:
+    """Serialised fields can be joined, which copies the pixels once and not four times."""
+    after = caffe_pb2.Datum(label=label).SerializeToString()
+    return b"".join([before_the_pixels(*values.shape), values.data, after])
 
 
 def record_key(digest: bytes) -> str:

@@ -1,12 +1,15 @@
 """Images with their classes, however they were listed."""
 
-import re
-import unicodedata
+import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-# The last few cannot be decoded, but are pictures all the same: they are named, not passed over.
+from .classes import class_key, class_order, exact
+from .errors import listed
+
+# The last cannot be decoded, but is a picture all the same: it is named, not passed over.
 IMAGE_SUFFIXES = (
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".avif",
     ".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif", ".jxl",
@@ -14,27 +17,13 @@ IMAGE_SUFFIXES = (
 UNLABELLED = -1
 
 
-def class_key(name: str) -> str:
-    """What classes are matched by: `Back Pack`, `back_pack` and `backpack` are one class."""
-    visible = (
-        c
-        for c in " ".join(unicodedata.normalize("NFKC", name).split())
-        if unicodedata.category(c) not in ("Cc", "Cf")
-    )
-    plain = "".join(visible).casefold().strip().rstrip(".")  # Windows drops a folder's last dot.
-    if plain.isdecimal():
-        return str(int(plain))
-    # A dash at the end (`B-`) or between digits (`1-10`) is part of the name.
-    return re.sub(r"(?<=[^\W\d_])[\s_-]+(?=\w)|(?<=\w)[\s_-]+(?=[^\W\d_])", "", plain)
-
-
-def natural_order(key: str) -> list[tuple[str, int]]:
-    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", key)]
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Paths below `root`, each with an index into `classes`, or all UNLABELLED."""
+    """Paths below `root`, each with an index into `classes`, or UNLABELLED."""
 
     root: Path
     paths: list[str]
@@ -42,11 +31,8 @@ class Samples:
     classes: list[str]
 
     def only(self, indices: Sequence[int]) -> "Samples":
-        return Samples(
-            self.root,
-            [self.paths[i] for i in indices],
-            [self.labels[i] for i in indices],
-            self.classes,
+        return replace(
+            self, paths=[self.paths[i] for i in indices], labels=[self.labels[i] for i in indices]
         )
 
     @classmethod
@@ -55,11 +41,10 @@ class Samples:
 
     @classmethod
     def named(cls, root: Path, paths: list[str], names: Iterable[str]) -> "Samples":
-        """Numbers the classes in the order of their keys, so alike in every domain."""
         names = list(names)
-        keys = {name: class_key(name) for name in sorted(set(names))}
-        spelling = {key: name for name, key in keys.items()}
-        numbers = {key: number for number, key in enumerate(sorted(spelling, key=natural_order))}
-        return cls(
-            root, paths, [numbers[keys[name]] for name in names], [spelling[key] for key in numbers]
-        )
+        spellings = {exact(name): name for name in sorted(set(names), key=class_order)}
+        keys = Counter(map(class_key, spellings))
+        if alike := [repr(name) for name in spellings if keys[class_key(name)] > 1]:
+            print(f"{root}: these are distinct classes: {listed(alike)}", file=sys.stderr)
+        numbers = {name: number for number, name in enumerate(spellings)}
+        return cls(root, paths, [numbers[exact(name)] for name in names], [*spellings.values()])

@@ -1,6 +1,5 @@
 """Writes files and folders whole or not at all, even with two writers or a `kill -9`."""
 
-import fcntl
 import os
 import shutil
 import sys
@@ -11,8 +10,12 @@ from itertools import count
 from pathlib import Path
 from threading import current_thread, main_thread
 
+from filelock import lock_descriptor
+
 from .errors import InputError
 from .parallel import stop_if_asked
+
+LOCK, DRAFT = ".c2dan-lock", ".c2dan-draft"
 
 
 def flush(path: Path) -> None:
@@ -24,10 +27,9 @@ def flush(path: Path) -> None:
 
 
 def take_lock(descriptor: int, folder: Path) -> None:
-    """Polls, as a thread that is blocked in flock could not be stopped."""
+    """Polls, as a thread that is blocked on a lock could not be stopped."""
     for attempt in count():
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if lock_descriptor(descriptor, blocking=False):
             return
         # A sweep's threads wait for each other all the time.
         if attempt == 0 and current_thread() is main_thread():
@@ -37,27 +39,26 @@ def take_lock(descriptor: int, folder: Path) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[int]:
-    """Creates `folder` and holds it, waiting for any other holder. The lock dies with its process."""
+def locked(folder: Path, name: str = "") -> Iterator[int]:
+    """Holds a folder, or one name in it, by a lock on a regular file, as NFS needs.
+
+    The lock ends with the last process that has the descriptor, and leaves no file behind.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / (f".{name}{LOCK}" if name else LOCK)
     while True:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except FileExistsError as error:  # It also comes if the last holder removes it just then.
-            obstacle = Path(error.filename)
-            if obstacle.is_symlink() or (obstacle.exists() and not obstacle.is_dir()):
-                raise
-        try:
-            descriptor = os.open(folder, os.O_RDONLY)
-        except FileNotFoundError:
-            continue
-        try:
-            take_lock(descriptor, folder)
-            # The last holder may have removed the folder while we waited.
-            if folder.exists() and os.path.samestat(os.fstat(descriptor), folder.stat()):
-                yield descriptor
-                return
-        finally:
-            os.close(descriptor)
+        with path.open("ab") as file:
+            take_lock(file.fileno(), folder)
+            try:  # The last holder may have removed the file while we waited.
+                if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    continue
+            except OSError:
+                continue
+            try:
+                yield file.fileno()
+            finally:
+                path.unlink(missing_ok=True)
+            return
 
 
 @contextmanager
@@ -66,10 +67,9 @@ def whole(path: Path) -> Iterator[Path]:
 
     A caller that finds `path` made meanwhile may leave without making the draft.
     """
-    path = Path(os.path.abspath(path))
-    workshop = path.with_name(f".{path.name}.partial")
-    with locked(workshop):
-        draft = workshop / "draft" / path.name
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}{DRAFT}") / path.name
+    with locked(path.parent, path.name):
         shutil.rmtree(draft.parent, ignore_errors=True)  # what a killed writer left
         draft.parent.mkdir()
         try:
@@ -78,8 +78,21 @@ def whole(path: Path) -> Iterator[Path]:
                 for part in [*draft.rglob("*"), draft]:
                     flush(part)
                 draft.replace(path)
+        except OSError as error:
+            if error.errno and not error.filename:  # as when the disk is full
+                error.filename = str(path)
+            raise
         finally:
-            shutil.rmtree(workshop)
+            shutil.rmtree(draft.parent)
+
+
+def remove_drafts(folder: Path) -> None:
+    """What killed writers left in a folder that the caller holds."""
+    for draft in folder.glob(f".*{DRAFT}"):
+        shutil.rmtree(draft)
+    for lock in folder.glob(f".?*{LOCK}"):
+        with suppress(FileNotFoundError):
+            lock.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -88,5 +101,5 @@ def write_text(path: Path, text: str) -> None:
 
 
 def require_new(path: Path) -> None:
-    if path.exists() and (path.is_file() or any(path.iterdir())):
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists already. Remove it, or choose another name.")

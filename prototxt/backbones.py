@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from caffe import layers as L
 from caffe import params as P
 
-from .blocks import MSRA, NEW_LAYER_RATE, Builder, Fields, Top, gaussian, rates
+from .blocks import MSRA, NEW_LAYER_RATE, Builder, Fields, Shape, Top, gaussian, rates
 from .resnet import BLOCKS, resnet50
 
 Features = dict[str, Top]  # fc6 and fc7, after ReLU and dropout
@@ -17,11 +17,12 @@ TORCH_MEAN = (0.485, 0.456, 0.406)
 TORCH_DEVIATION = (0.229, 0.224, 0.225)
 TORCH_SCALE = 0.017
 TORCH_INPUT = {"mean_value": [255 * mean for mean in reversed(TORCH_MEAN)], "scale": TORCH_SCALE}
+CLIPPED_DEVIATIONS = 8  # So that one wild value harms no other row.
 
 
 @dataclass(frozen=True)
 class Backbone:
-    trunk: Callable[[Builder, Top, int], Top]  # (net, images, their side)
+    trunk: Callable[[Builder, Top, Shape], Top]  # (net, images, their shape)
     head: Callable[[Builder, Top], Features]
     crop: int | None  # None takes whole images, without mirroring
     transform: Fields = field(default_factory=dict)
@@ -46,7 +47,7 @@ def classic_head(net: Builder, pooled: Top) -> Features:
     return {"fc6": fc6, "fc7": net.hidden(7, fc6, 4096, gaussian(0.005), bias=0.1)}
 
 
-def caffenet(net: Builder, images: Top, side: int) -> Top:
+def caffenet(net: Builder, images: Top, shape: Shape) -> Top:
     """BVLC's reference CaffeNet: AlexNet with pooling before normalisation."""
     filler = gaussian(0.01)
 
@@ -63,7 +64,7 @@ def caffenet(net: Builder, images: Top, side: int) -> Top:
     return net.max_pool("pool5", x)
 
 
-def alexnet(net: Builder, images: Top, side: int) -> Top:
+def alexnet(net: Builder, images: Top, shape: Shape) -> Top:
     """torchvision's AlexNet."""
     x = net.max_pool("pool1", net.convolution(1, images, 64, 11, MSRA, stride=4, pad=2))
     x = net.max_pool("pool2", net.convolution(2, x, 192, 5, MSRA, pad=2))
@@ -72,10 +73,10 @@ def alexnet(net: Builder, images: Top, side: int) -> Top:
     return net.max_pool("pool5", x)
 
 
-def small(net: Builder, images: Top, side: int) -> Top:
+def small(net: Builder, images: Top, shape: Shape) -> Top:
     """The demo's net, trained from scratch. It shrinks large images to about 32 x 32."""
     x = images
-    if (shrink := side // 32) > 1:
+    if (shrink := min(shape[1:]) // 32) > 1:
         x = net.add("shrink", L.Pooling(x, pool=P.Pooling.AVE, kernel_size=shrink, stride=shrink))
     for number, outputs in ((1, 16), (2, 32)):
         x = net.max_pool(f"pool{number}", net.convolution(number, x, outputs, 3, MSRA, pad=1), 2)
@@ -87,9 +88,16 @@ def small_head(net: Builder, pooled: Top) -> Features:
     return {"fc6": fc6, "fc7": net.hidden(7, fc6, 128, MSRA)}
 
 
-def standardise(net: Builder, features: Top, side: int) -> Top:
+def scaled_deviation(width: int) -> float:
+    """A vector then has the length 20, about that of ResNet-50's less their mean."""
+    return float(20 / width**0.5)
+
+
+def standardise(net: Builder, features: Top, shape: Shape) -> Top:
     """For features from any model. The fixed weights come from the source: see Recipe.scaling."""
-    return net.add("standardise", L.Scale(features, bias_term=True, param=rates(0)))
+    scaled = net.add("standardise", L.Scale(features, bias_term=True, param=rates(0)))
+    limit = CLIPPED_DEVIATIONS * scaled_deviation(shape[0])
+    return net.add("clip", L.Clip(scaled, min=-limit, max=limit))
 
 
 def bottleneck_head(net: Builder, pooled: Top) -> Features:

@@ -8,6 +8,7 @@ from caffe import layers as L
 from caffe import params as P
 
 Top: TypeAlias = Any  # a NetSpec blob
+Shape: TypeAlias = tuple[int, ...]  # channels, height, width
 Fields: TypeAlias = dict[str, Any]
 
 NEW_LAYER_RATE = 10

@@ -5,8 +5,9 @@ from typing import Any
 
 from google.protobuf import text_format
 
+from ..data_prep.classes import unmatched
+from ..data_prep.database import require_same_columns
 from ..data_prep.errors import InputError, listed
-from ..data_prep.samples import class_key
 from .backbones import BACKBONES, FEATURES, bottleneck_head
 from .nets import deploy_net, train_val_net
 from .recipe import ALL_METHODS, Recipe
@@ -34,16 +35,17 @@ def applies(method: str, backbone: str) -> bool:
 def check(recipe: Recipe) -> None:
     source, target = recipe.source, recipe.target
     if len(source.classes) < 2:
-        raise InputError(f"The source {source.path} needs labels of two classes or more.")
+        advice = " In a table, head their column 'label'." * source.holds_features
+        raise InputError(f"The source {source.path} needs labels of two classes or more.{advice}")
     if len(source.classes) > MAX_CLASSES:
         raise InputError(
             f"The source {source.path} has {len(source.classes)} classes; the limit is {MAX_CLASSES}."
         )
-    known = set(map(class_key, source.classes))
-    if unknown := [name for name in target.classes if class_key(name) not in known]:
+    require_same_columns(target, source.columns)
+    if unknown := unmatched(target.classes, source.classes):
         raise InputError(
             f"The target has classes that the source lacks: {listed(unknown)}. "
-            "If those are not labels, pass --unlabelled to adapt or prepare."
+            "If those are not labels, pass --unlabelled."
         )
     crop = BACKBONES[recipe.backbone].crop
     for domain in (source, target):

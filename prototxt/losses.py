@@ -7,7 +7,7 @@ from caffe import layers as L
 
 from ..data_prep.samples import UNLABELLED
 from .blocks import Builder, Fields, Top, gaussian
-from .recipe import ALL_METHODS, CONVENTIONS, Recipe
+from .recipe import CONVENTIONS, SOURCE_ONLY, Recipe
 
 NUMPY_LAYERS = "c2dan.layers.numpy_layers"
 ORIGINAL_RAMP = 2000
@@ -93,9 +93,9 @@ def entropy(net: Builder, recipe: Recipe, logits: Top) -> None:
 
 
 def add_losses(net: Builder, recipe: Recipe, features: dict[str, Top], labels: Top) -> None:
-    method = ALL_METHODS[recipe.method]
+    method = recipe.terms
     scores = features["fc8"]
-    if method.mmd or method.joint_mmd:
+    if method != SOURCE_ONLY:
         halves = {
             name: by_domain(net, recipe, name, features[name])
             for name in method.mmd or ["fc8"]

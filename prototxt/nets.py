@@ -12,7 +12,7 @@ from caffe.proto import caffe_pb2
 from .backbones import BACKBONES
 from .blocks import Builder, Fields, Top, gaussian
 from .losses import add_losses
-from .recipe import ALL_METHODS, Recipe
+from .recipe import ALL_METHODS, SOURCE_ONLY, Recipe
 
 TEST_BATCH = 64
 CLASSIFIER = "fc8_task"  # Not "fc8", which would load ImageNet's 1000 classes.
@@ -58,7 +58,7 @@ def databases(recipe: Recipe) -> tuple[Path, Path, Path]:
 
 
 def trunk(net: Builder, recipe: Recipe, images: Top) -> Top:
-    return BACKBONES[recipe.backbone].trunk(net, images, min(input_shape(recipe)[1:]))
+    return BACKBONES[recipe.backbone].trunk(net, images, input_shape(recipe))
 
 
 def classifier(net: Builder, recipe: Recipe, inputs: Top, with_trunk: bool) -> dict[str, Top]:
@@ -85,7 +85,7 @@ def training_net(recipe: Recipe) -> Any:
         images, labels = data(
             recipe, source, recipe.batch[0], True, name="source", ntop=2, shuffle=True
         )
-    adapts = recipe.method != "source-only"
+    adapts = recipe.terms != SOURCE_ONLY
     net.add("source_data" if adapts else "data", images)
     net.add("source_label", labels)
     if adapts:

@@ -36,6 +36,7 @@ CONVENTIONS = {
     "paper": {"estimator": "BIASED", "bandwidth": "MEDIAN", "kernel_weights": "UNIFORM"},
     "code": {"estimator": "UNBIASED", "bandwidth": "MEDIAN", "kernel_weights": "SUM"},
 }
+SOURCE_ONLY = Method("")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ class LossWeights:
 
 
 LOSS_SYMBOLS = {"mmd": "lambda", "confusion": "gamma", "entropy": "beta"}
+
+
+def weighted_terms(name: str) -> list[str]:
+    method = ALL_METHODS[name]
+    used = (method.mmd or method.joint_mmd, method.confusion, method.residual)
+    return [term for term, present in zip(LOSS_SYMBOLS, used, strict=True) if present]
 
 
 def domain_name(path: Path) -> str:
@@ -103,3 +110,13 @@ class Recipe:
     # LMDBs with a label, or UNLABELLED, for each record that training reads:
     source_labels: Path | None = None  # in place of the source's own
     pseudo_labels: Path | None = None  # for the target
+
+    @property
+    def terms(self) -> Method:
+        """The method, less the terms of weight 0 that would only change its random numbers."""
+        method = replace(ALL_METHODS[self.method], paper_name="")
+        return replace(
+            method,
+            mmd=method.mmd if self.loss_weights.mmd else (),
+            confusion=method.confusion if self.loss_weights.confusion else None,
+        )

@@ -3,7 +3,7 @@
 from caffe import layers as L
 from caffe import params as P
 
-from .blocks import MSRA, Builder, Top
+from .blocks import MSRA, Builder, Shape, Top
 
 BLOCKS = {"layer1": 3, "layer2": 4, "layer3": 6, "layer4": 3}
 
@@ -45,7 +45,7 @@ def bottleneck(net: Builder, name: str, bottom: Top, width: int, stride: int, fi
     return x
 
 
-def resnet50(net: Builder, images: Top, side: int) -> Top:
+def resnet50(net: Builder, images: Top, shape: Shape) -> Top:
     x = net.relu("relu", unit(net, ("conv1", "bn1"), images, 64, 7, 2))
     # PyTorch's padded 3 x 3 pool gives 56 rows, and Caffe's, rounding up, 57. Caffe 1.0 has no
     # round_mode, but these two pools take the same maxima.

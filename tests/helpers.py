@@ -17,7 +17,7 @@ from c2dan.tools.weights import backbone_net
 from caffe.proto import caffe_pb2
 
 # Long runs on a few toy images stay stable with these, on any processor.
-STEADY = ["--conventions", "paper", "--lambda", 0.1, "--gamma", 0.01, "--batch", 14, 10]
+STEADY = ["--batch", 14, 10, "--conventions", "paper", "--lambda", 0.1, "--gamma", 0.01]
 
 repeatable = pytest.mark.skipif(
     caffe.gpu_count() > 0, reason="only the CPU repeats a run to the bit"
@@ -97,17 +97,28 @@ def write_lmdb(path, arrays, labels):
     return path
 
 
+def overriding(arguments):
+    """Of a flag that a test gives twice, the last: `c2dan` itself refuses the repeat."""
+    groups = {"": []}
+    for word in map(str, arguments):
+        if word.startswith("--"):
+            groups.pop(word, None)
+            groups[word] = []
+        groups[next(reversed(groups))].append(word)
+    return [word for group in groups.values() for word in group]
+
+
 def c2dan(*arguments):
-    assert cli.main(list(map(str, arguments))) == 0
+    assert cli.main(overriding(arguments)) == 0
 
 
 def c2dan_command(*arguments):
-    return [Path(sys.executable).with_name("c2dan"), *map(str, arguments)]
+    return [Path(sys.executable).with_name("c2dan"), *overriding(arguments)]
 
 
 def refusal(capsys, *arguments):
     """The message with which `c2dan` refuses."""
-    assert cli.main(list(map(str, arguments))) == 1
+    assert cli.main(overriding(arguments)) == 1
     return capsys.readouterr().err
 
 

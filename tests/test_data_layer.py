@@ -145,3 +145,11 @@ def test_a_slice_parts_unequal_batches_where_they_were_joined():
     )
     with pytest.raises(caffe.Error, match=r"cuts at row 4, but .* joined its batches at row 6"):
         make_net(pooled + wrong, **batches)
+
+
+def test_a_slice_of_other_data_cuts_as_upstreams_does():
+    inputs = {"a": np.zeros((6, 1)), "b": np.zeros((2, 1)), "x": np.zeros((8, 1))}
+    joined = layer("Concat", "a b", "ab", "concat_param { axis: 0 }")
+    for point, loss in (("", ""), ("slice_point: 4", layer("EuclideanLoss", "s t", "loss"))):
+        halves = layer("Slice", "x", "s t", f"slice_param {{ axis: 0 {point} }}")
+        assert make_net(joined + halves + loss, **inputs).blobs["s"].shape[0] == 4

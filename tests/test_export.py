@@ -27,7 +27,15 @@ def session_of(run, out):
     return onnxruntime.InferenceSession(out)
 
 
-def random_run(folder, backbone, method, shape):
+@pytest.fixture(scope="module")
+def on_features(tmp_path_factory):
+    file = write_features(
+        tmp_path_factory.mktemp("export") / "x.npz", *clusters([9] * 3, 1, shift=30)
+    )
+    return api.adapt(file, file, file.with_name("run"), method="source-only", iterations=40)
+
+
+def random_run(like, folder, backbone, method, shape):
     """A run folder whose weights are random, with activations of moderate size throughout."""
     domain = Domain(folder, 1, shape, tuple(CLASSES))
     recipe = recipe_for(domain, domain, folder, Options(method, backbone, weights="none"))
@@ -47,11 +55,9 @@ def random_run(folder, backbone, method, shape):
                 blob.data[...] = (values - 0.5) * np.sqrt(12 * len(values) / values.size)
     net.save(folder / "model.caffemodel")
     (folder / "deploy.prototxt").write_text(readable(deploy_net(recipe)))
-    description = {"format": 1, "settings": {}, "classes": CLASSES, "image_shape": shape}
-    (folder / "run.json").write_text(
-        json.dumps(description | {"transform": transform(recipe, False)})
-    )
-    (folder / "result.json").write_text("{}")
+    changes = {"classes": CLASSES, "image_shape": shape, "transform": transform(recipe, False)}
+    (folder / "run.json").write_text(json.dumps(like.description | changes))
+    (folder / "result.json").write_text(json.dumps(like.result | {"checksums": {}}))
     return api.Run(folder)
 
 
@@ -64,9 +70,11 @@ def random_run(folder, backbone, method, shape):
         ("small", "c2dan", (1, 101, 110)),
     ],
 )
-def test_every_layer_gives_caffes_result(tmp_path, monkeypatch, backbone, method, shape):
+def test_every_layer_gives_caffes_result(
+    on_features, tmp_path, monkeypatch, backbone, method, shape
+):
     monkeypatch.setattr("c2dan.tools.model.BATCH", 2)
-    run = random_run(tmp_path / "run", backbone, method, shape)
+    run = random_run(on_features, tmp_path / "run", backbone, method, shape)
     session = session_of(run, tmp_path / "x.onnx")
     coarse = np.random.default_rng(0).integers(0, 256, (2, 3, 3, 3), np.uint8)
     # Stretched by ONNX, a pixel may differ from OpenCV's by one level.
@@ -96,10 +104,10 @@ def test_a_trained_run_predicts_the_same(tmp_path, capsys):
     assert "exists already" in refusal(capsys, "export", run.folder, "--out", tmp_path / "x.onnx")
 
 
-def test_a_run_on_features_takes_them_as_they_came(tmp_path):
-    rows, labels = clusters([9] * 3, 1, shift=30)
-    file = write_features(tmp_path / "x.npz", rows, labels)
-    run = api.adapt(file, file, tmp_path / "run", method="source-only", iterations=40)
+def test_a_run_on_features_takes_them_as_they_came(on_features, tmp_path):
+    run, (rows, _) = on_features, clusters([9] * 3, 1, shift=30)
+    rows[0, 0] = -9999
+    file = write_features(tmp_path / "x.npz", rows)
     probabilities, names = session_of(run, tmp_path / "x.onnx").run(None, {"features": rows})
     _, expected, confidences = zip(*run.predict(file), strict=True)
     assert tuple(names) == expected and len(set(expected)) == 3

@@ -1,6 +1,9 @@
 """convert_imageset, compute_image_mean, ImageData layers and encoded LMDBs."""
 
+import re
+
 import cv2
+import h5py
 import numpy as np
 import pytest
 from helpers import last_value, layer, make_net, run_caffe, write_classes
@@ -137,3 +140,80 @@ def test_a_test_set_that_lacks_a_class_is_matched_by_name(listed, tmp_path):
     assert last_value(run_caffe(*scoring, cwd=tmp_path), "accuracy") == 1
     (tmp_path / "mugs/classes.txt").write_text("cup\n")
     assert "shares no class name" in run_caffe(*scoring, cwd=tmp_path, status=1)
+
+
+def write_numbered(folder, labels, name="list.txt", start=""):
+    """Image i is one pixel of value i."""
+    (folder / "images").mkdir(exist_ok=True)
+    for i in range(len(labels)):
+        cv2.imwrite(str(folder / f"images/{i}.png"), np.full((1, 1), i, np.uint8))
+    (folder / name).write_text("".join(f"{start}{i}.png {n}\n" for i, n in enumerate(labels)))
+
+
+def test_the_advice_on_class_order_keeps_every_kind_of_layer_paired(tmp_path):
+    write_numbered(tmp_path, np.arange(200) // 20)
+    with pytest.raises(caffe.Error, match="class order") as refused:
+        make_net(image_data(tmp_path))
+    advice = re.search("this one '(.*?)'", str(refused.value))[1]
+    assert convert(tmp_path) == 0
+    for part in range(2):
+        with h5py.File(tmp_path / f"{part}.h5", "w") as file:
+            file["h"] = 100 * part + np.arange(100, dtype="f4")
+    (tmp_path / "h5.txt").write_text(f"{tmp_path}/0.h5\n{tmp_path}/1.h5")
+    text = image_data(tmp_path, advice) + image_data(tmp_path, advice).replace(
+        '"x"', '"u"'
+    ).replace('"y"', '"v"')
+    for kind, top, source in (("Data", "d", "db"), ("HDF5Data", "h", "h5.txt")):
+        fields = f'{{ source: "{tmp_path / source}" batch_size: 6 {advice} }}'
+        text += layer(kind, "", top, f"{'hdf5_' * (top == 'h')}data_param {fields}")
+    out = make_net(text).forward()
+    (order,) = {tuple(out[top].reshape(6, -1)[:, 0]) for top in "xudh"}
+    assert order != tuple(range(6))
+
+
+def test_lists_shuffle_independently_whatever_their_names(tmp_path):
+    orders = []
+    for name in ("list.txt", "renamed.txt"):
+        write_numbered(tmp_path, [0] * 50, name)
+        first = image_data(tmp_path, "shuffle: true", name)
+        caffe.set_random_seed(1)
+        out = make_net(first + first.replace('"x"', '"u"').replace('"y"', '"v"')).forward()
+        orders.append([out[top][:, 0].ravel().tolist() for top in "xu"])
+    assert orders[0] == orders[1] and orders[0][0] != orders[0][1]
+
+
+@pytest.mark.parametrize(
+    ("root", "start"), [("images", "/"), ("images/", ""), ("ima", "ges/"), ("", "images/")]
+)
+def test_root_and_path_are_joined_as_text(tmp_path, monkeypatch, root, start):
+    monkeypatch.chdir(tmp_path)
+    write_numbered(tmp_path, [0, 1], start=start)
+    assert convert_imageset([root, "list.txt", "db"]) == 0
+    fields = f'image_data_param {{ source: "list.txt" root_folder: "{root}" batch_size: 2 }}'
+    for text in (data("db", 2), layer("ImageData", "", "x y", fields)):
+        assert make_net(text).forward()["x"][:, 0].ravel().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("label", "ignored"), [(-1, True), (-1, False), (2, False)])
+def test_labels_are_ignored_or_refused_before_the_first_iteration(tmp_path, label, ignored):
+    write_numbered(tmp_path, [0, 1] * 20 + [label])
+    assert convert(tmp_path) == 0
+    head = layer("InnerProduct", "x", "scores", "inner_product_param { num_output: 2 }")
+    head += layer(
+        "SoftmaxWithLoss", "scores y", "loss", "loss_param { ignore_label: -1 }" * ignored
+    )
+    head += layer("Silence", "y", "")
+    for text, place in (
+        (image_data(tmp_path), r"list\.txt, line 41"),
+        (data(tmp_path / "db"), "db, record 00000040_40"),
+    ):
+        (tmp_path / "solver").write_text(
+            f"net_param {{ {text + head} }} base_lr: 0.001 lr_policy: 'fixed'"
+        )
+        if ignored:
+            solver = caffe.get_solver(tmp_path / "solver")
+            solver.step(8)
+            assert solver.net.params["InnerProductscores"][0].data.any()
+        else:
+            with pytest.raises(caffe.Error, match=f"{place}.*label {label} is not"):
+                caffe.get_solver(tmp_path / "solver")

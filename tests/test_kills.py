@@ -6,7 +6,6 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from threading import Event
 
 import pytest
@@ -134,16 +133,19 @@ def test_two_processes_on_one_folder_and_one_cache(office, tmp_path):
     assert (tmp_path / "shared/out/train.log").read_text().count("Starting Optimization") == 1
 
 
-def test_a_lock_is_taken_when_its_last_holder_removes_the_folder_meanwhile(tmp_path, monkeypatch):
-    make = Path.mkdir
+def test_holders_of_a_lock_take_turns_although_each_removes_its_file(tmp_path):
+    inside = []
 
-    def lose_the_race(folder, **_):
-        monkeypatch.setattr(Path, "mkdir", make)
-        raise FileExistsError(17, "File exists", str(folder))
+    def hold(_):
+        with locked(tmp_path):
+            inside.append(None)
+            time.sleep(0.001)
+            holders = len(inside)
+            inside.pop()
+        return holders
 
-    monkeypatch.setattr(Path, "mkdir", lose_the_race)
-    with locked(tmp_path / "folder"):
-        assert (tmp_path / "folder").is_dir()
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(hold, range(100), timeout=60)) == {1}
 
 
 def test_a_thread_that_waits_for_a_lock_can_be_stopped(tmp_path, monkeypatch):

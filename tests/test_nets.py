@@ -78,10 +78,11 @@ def test_committed_nets_have_the_papers_settings(task, weights):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_trains_logs_its_terms_and_deploys(domains, tmp_path, method):
+    steady = STEADY[: 9 if TERMS[method] > DC else 7 if TERMS[method] else 3]
     log = run_caffe(
         "train",
         "-solver",
-        small_nets(domains, tmp_path, "--method", method, *STEADY, iterations=60),
+        small_nets(domains, tmp_path, "--method", method, *steady, iterations=60),
     )
     assert set(re.findall(r"Train net output #\d+: (\w+)", log)) == TERMS[method] | {"class_loss"}
     assert "Scored 21 of 21 records" in log and last_value(log, "accuracy") > 0.6

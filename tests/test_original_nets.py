@@ -317,7 +317,7 @@ def test_target_labels_do_not_reach_training_and_the_folder_may_move(domains):
         (["--method", "c2dan"], "dan or source-only, not c2dan"),
         (["--conventions", "paper"], "no --conventions"),
         (["--numpy-layers"], "no --numpy-layers"),
-        (["--gamma", 0], "no --gamma"),
+        (["--gamma", 0], "--gamma has no effect"),
     ],
 )
 def test_what_the_original_lacks_is_refused(domains, capsys, options, message):

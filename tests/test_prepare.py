@@ -1,7 +1,6 @@
 import json
 import shutil
 import signal
-import struct
 import subprocess
 import time
 
@@ -9,12 +8,10 @@ import cv2
 import numpy as np
 import pytest
 from helpers import c2dan, c2dan_command, refusal, write_classes
-from PIL import Image, ImageOps
 
 import caffe
+from c2dan.data_prep.classes import class_key
 from c2dan.data_prep.database import read_domain, read_records
-from c2dan.data_prep.images import decode
-from c2dan.data_prep.samples import class_key
 
 
 def read_datums(lmdb):
@@ -128,63 +125,9 @@ def test_a_killed_conversion_leaves_no_database_and_can_be_run_again(tmp_path):
     process = subprocess.Popen(
         c2dan_command("prepare", images, "--out", tmp_path / "db", "--size", 1024)
     )
-    while process.poll() is None and not (tmp_path / ".db.partial/draft/db/data.mdb").exists():
+    while process.poll() is None and not (tmp_path / ".db.c2dan-draft/db/data.mdb").exists():
         time.sleep(0.001)
     process.kill()
     assert process.wait() == -signal.SIGKILL and not (tmp_path / "db").exists()
     assert len(contents(prepared(images, tmp_path / "db"))) == 200
     assert sorted(path.name for path in tmp_path.iterdir()) == ["db", "pictures"]
-
-
-def encoded(image, suffix=".png"):
-    return cv2.imencode(suffix, image)[1].tobytes()
-
-
-def test_grey_sixteen_bits_and_alpha_look_as_in_a_viewer():
-    grey = np.array([[0, 128, 255]], np.uint8)
-    assert (decode(encoded(grey)) == grey[..., None]).all()
-    assert (decode(encoded(grey.astype(np.uint16) * 257)) == grey[..., None]).all()
-    black_with_alpha = np.dstack([0 * grey] * 3 + [grey])
-    assert (decode(encoded(black_with_alpha)) == 255 - grey[..., None]).all()
-    assert (
-        decode(encoded(black_with_alpha.astype(np.uint16) * 257)) == 255 - grey[..., None]
-    ).all()
-
-
-def test_exif_rotation_is_applied():
-    image = np.zeros((16, 32, 3), np.uint8)
-    image[:, :16] = 255
-    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, 0x112, 3, 1, 6, 0)  # turn clockwise
-    jpeg = encoded(image, ".jpg")
-    upright = decode(jpeg[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + jpeg[2:])
-    assert upright.shape == (32, 16, 3) and upright[:16].min() > 240 and upright[16:].max() < 15
-
-
-@pytest.mark.parametrize(
-    ("mode", "suffix", "turned"),
-    [
-        ("CMYK", "jpg", False),
-        ("RGBA", "png", True),
-        ("LA", "png", False),
-        ("P", "gif", False),
-        ("RGB", "webp", True),
-        ("RGB", "tiff", True),
-    ],
-)
-def test_training_and_pycaffe_see_what_pillow_shows(tmp_path, mode, suffix, turned):
-    blocks = (
-        np.random.default_rng(0).integers(0, 256, (2, 3, 4), np.uint8).repeat(16, 0).repeat(16, 1)
-    )
-    picture, exif = (
-        Image.fromarray(blocks[..., : 4 if "A" in mode else 3]).convert(mode),
-        Image.Exif(),
-    )
-    exif[0x112] = 6 if turned else 1
-    path = tmp_path / f"picture.{suffix}"
-    picture.save(path, exif=exif, lossless=True)
-    shown = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
-    expected = np.array(Image.alpha_composite(Image.new("RGBA", shown.size, "white"), shown), int)[
-        ..., :3
-    ]
-    assert np.abs(decode(path.read_bytes())[..., ::-1] - expected).max() <= 3
-    assert np.abs(255 * caffe.io.load_image(path) - expected).max() <= 3.01

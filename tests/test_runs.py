@@ -65,7 +65,7 @@ def test_the_folder_describes_the_run(run):
         "features.npz",
         "pseudo_labels",
     }
-    assert {path.name for path in run.iterdir()} == names
+    assert {path.name for path in run.glob("[!.]*")} == names
     description = json.loads((run / "run.json").read_text())
     assert description["classes"] == ["ant", "bee", "cat"] and description["settings"]["seed"] == 0
     assert description["transform"]["mean_value"] == 80 and "caffe" in description["versions"]

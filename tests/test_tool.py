@@ -62,7 +62,8 @@ def test_no_record_is_scored_twice(scoring, options, scored):
 
 def test_each_test_starts_at_the_first_record(scoring, tmp_path):
     (tmp_path / "solver").write_text(
-        f'net: "{scoring[1]}" weights: "{scoring[3]}" test_iter: 2 test_interval: 1 max_iter: 3 lr_policy: "fixed"'
+        f'net: "{scoring[1]}" weights: "{scoring[3]}" test_iter: 2 test_interval: 1 '
+        'max_iter: 3 base_lr: 0 lr_policy: "fixed"'
     )
     assert run_caffe("train", "-solver", tmp_path / "solver").count("accuracy = 1\n") == 4
 
@@ -118,6 +119,37 @@ def test_weights_that_would_leave_the_net_random_are_refused(solver, scoring):
     assert "'renamed' gets no weights" in run_caffe(
         "train", "-solver", solver, "-weights", model, status=1
     )
+
+
+def test_pycaffe_loads_weights_that_lack_a_layer_and_warns(solver):
+    model, net = solver.with_name("all.caffemodel"), solver.with_name("deploy.prototxt")
+    trained = caffe.get_solver(solver).net
+    trained.save(model)
+    edit(net, 'name: "fc7"', 'name: "renamed"')
+    with pytest.warns(UserWarning, match="start new: renamed$"):
+        loaded = caffe.Net(net, model, caffe.TEST)
+    assert (loaded.params["fc6"][0].data == trained.params["fc6"][0].data).all()
+
+
+def test_an_empty_test_net_is_named_as_such(tmp_path):
+    only = "include { phase: TRAIN } dummy_data_param { shape { dim: 1 } }"
+    settings = "test_iter: 1 test_interval: 1 max_iter: 1 base_lr: 1 lr_policy: 'fixed'"
+    (tmp_path / "solver").write_text(
+        f"net_param {{ {layer('DummyData', '', 'x', only)} }} {settings}"
+    )
+    assert "no layer for the phase TEST" in run_caffe(
+        "train", "-solver", tmp_path / "solver", status=1
+    )
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_prototxt_with_other_line_ends(tmp_path, end):
+    text = "# a comment\n" + layer("Input", "", "x", "input_param { shape { dim: 3 } }")
+    (tmp_path / "net").write_bytes(text.replace("\n", end).encode("utf-8-sig"))
+    assert caffe.Net(tmp_path / "net", caffe.TEST).inputs == ["x"]
+    (tmp_path / "net").write_bytes(text.encode("utf-16"))
+    with pytest.raises(caffe.Error, match="not UTF-8"):
+        caffe.Net(tmp_path / "net", caffe.TEST)
 
 
 def test_gpus_that_are_not_there_are_refused(solver):

@@ -100,9 +100,15 @@ def test_weights_that_do_not_fit_are_refused(tmp_path, capsys, change, message):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("name", ["zip.pth", "legacy.pth"])
-def test_both_formats_of_torch_save(name):
-    """The files hold {"a": Parameter(x), "b": x.t()[1:]} with x = arange(6.).reshape(2, 3)."""
+@pytest.mark.parametrize(
+    "name", ["zip.pth", "legacy.pth", "checkpoint.pth", "bfloat16.safetensors"]
+)
+def test_other_frameworks_files(name):
+    """The files hold {"a": Parameter(x), "b": x.t()[1:]} with x = arange(6.).reshape(2, 3).
+
+    checkpoint.pth has them in bfloat16, as `module.a` and `module.b` of its `state_dict`, beside an
+    epoch, a Namespace, a NumPy score and an optimiser's state.
+    """
     arrays = read_arrays(Path(__file__).with_name("torch_formats") / name)
     assert arrays["a"].tolist() == [[0, 1, 2], [3, 4, 5]] and arrays["b"].tolist() == [
         [1, 4],
@@ -116,7 +122,7 @@ def test_a_pickle_is_not_executed(tmp_path, capsys):
             return open, (str(tmp_path / "made"), "w")
 
     (tmp_path / "in.pth").write_bytes(pickle.dumps(MakesAFile()))
-    assert "not only tensors" in refusal(
+    assert "Cannot read weights" in refusal(
         capsys, "weights", "alexnet", "--from", tmp_path / "in.pth", "--out", tmp_path / "out"
     )
     assert not (tmp_path / "made").exists()

@@ -10,6 +10,31 @@ from ..prototxt.recipe import ALL_METHODS, CONVENTIONS, LOSS_SYMBOLS, METHODS, P
 from .nets import Options
 
 
+class Once(argparse.Action):
+    """argparse would keep the last of two values, and drop the first."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        flag: Any = None,
+    ) -> None:
+        given = vars(namespace).setdefault("given_flags", set())
+        if self.dest in given:
+            parser.error(f"{flag} is given twice. Give it once.")
+        given.add(self.dest)
+        setattr(namespace, self.dest, values)
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes no flag twice, and none cut short: `--seed` is not `--seeds`."""
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(allow_abbrev=False, **fields)
+        self.register("action", None, Once)
+
+
 def integer(lowest: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not text.isdecimal() or not lowest <= int(text) < 2**31:
@@ -41,7 +66,7 @@ def add_training_options(parser: argparse.ArgumentParser, backbone: str | None) 
         "--backbone",
         choices=BACKBONES,
         default=backbone,
-        help=f"default: {backbone or 'resnet50 for images, features for an .npz file'}",
+        help=f"default: {backbone or 'resnet50 for images, features for a file of them'}",
     )
     add(
         "--iterations",

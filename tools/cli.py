@@ -9,16 +9,16 @@ from ..data_prep.errors import exit_status
 from ..data_prep.prepare import PAPER_SIZE
 from ..prototxt.paper import DATASETS
 from ..prototxt.recipe import ALL_METHODS, LOSS_SYMBOLS, METHODS, PLUS
-from .arguments import add_run_options, add_training_options, integer
+from .arguments import Parser, add_run_options, add_training_options, integer
 from .commands import COMMANDS
 from .original import command as original
 from .weights import DOWNLOADS
 
-IMAGES = "a folder, a list file, an LMDB or an .npz file of features"
+IMAGES = "a folder, a list file, an LMDB or a file of features"
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="c2dan",
         description="Unsupervised domain adaptation with C2DAN, in Caffe.",
         epilog="To begin: c2dan adapt --source LABELLED --target UNLABELLED --out RUN",
@@ -112,13 +112,14 @@ def make_parser() -> argparse.ArgumentParser:
         choices=LOSS_SYMBOLS.values(),
         help="also run these grids of section 4.4",
     )
-    add(
+    spread = commands["reproduce"].add_mutually_exclusive_group().add_argument
+    spread(
         "--workers",
         type=integer(1),
         metavar="N",
         help="runs at a time (default: one per GPU, or else per core)",
     )
-    add("--scheduler", metavar="ADDRESS", help="send the runs to this Dask scheduler")
+    spread("--scheduler", metavar="ADDRESS", help="send the runs to this Dask scheduler")
     add("--keep-models", action="store_true", help="keep each run's model (100 to 230 MB)")
     add("--no-report", action="store_true", help="leave the report for later")
     add_training_options(commands["reproduce"], backbone="caffenet")
@@ -128,16 +129,15 @@ def make_parser() -> argparse.ArgumentParser:
         "input",
         type=Path,
         metavar="INPUT",
-        help="a folder, a list file or an .npz file of features; with --dataset, its folder or archive",
+        help="a folder, a list file or a file of features; with --dataset, its folder or archive",
     )
     add("--out", type=Path, required=True, metavar="DIR", help="the folder to create")
     add("--dataset", choices=DATASETS, help="make an LMDB for each of its domains")
     add(
         "--size",
         type=integer(1),
-        default=PAPER_SIZE,
         metavar="N",
-        help="stretch images to N x N (default: %(default)s)",
+        help=f"stretch images to N x N (default: {PAPER_SIZE})",
     )
     add(
         "--root",
@@ -174,6 +174,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="for the prototxts, and later the snapshots",
     )
+    add("--unlabelled", action="store_true", help="ignore the target's labels")
     add_run_options(commands["nets"], backbone="caffenet")
 
     original.add_arguments(commands["compare"], commands["nets"])

@@ -14,13 +14,13 @@ from ..data_prep.compcars import PAPER_COUNTS
 from ..data_prep.database import Domain
 from ..data_prep.datasets import READERS
 from ..data_prep.errors import InputError
-from ..data_prep.features import is_feature_file
+from ..data_prep.features import is_feature_file, read_features
 from ..data_prep.image_sets import FeatureFile
-from ..data_prep.prepare import find_samples, prepare
+from ..data_prep.prepare import PAPER_SIZE, find_samples, prepare
 from ..data_prep.whole import require_new, whole
 from ..prototxt.backbones import BACKBONES
 from ..prototxt.files import applies
-from ..prototxt.paper import DATASETS, Task
+from ..prototxt.paper import DATASETS, GRIDS, Task
 from ..prototxt.recipe import LOSS_SYMBOLS, METHODS
 from . import api
 from .arguments import given_options, options_from
@@ -54,7 +54,7 @@ def prepare_dataset(arguments: Arguments) -> None:
         require_new(arguments.out)
         draft.mkdir()
         made = {
-            name: prepare(samples, draft / name, arguments.size, arguments.skip_bad)
+            name: prepare(samples, draft / name, arguments.size or PAPER_SIZE, arguments.skip_bad)
             for name, samples in domains.items()
         }
     for name, domain in made.items():
@@ -78,17 +78,24 @@ def prepare_(arguments: Arguments) -> None:
             raise InputError("--root and --unlabelled do not go with --dataset.")
         prepare_dataset(arguments)
         return
-    if is_feature_file(arguments.input):
-        features = FeatureFile(arguments.input, not arguments.unlabelled)
+    if is_feature_file(arguments.input, arguments.root):
+        if arguments.root or arguments.size:
+            raise InputError(
+                f"--root and --size are for images, and {arguments.input} has features."
+            )
+        features = FeatureFile(
+            read_features(arguments.input, not arguments.unlabelled, arguments.skip_bad)
+        )
         with whole(arguments.out) as draft:
             require_new(arguments.out)
             features.write(draft)
         print(f"{arguments.out}: {describe(features.domain)}")
         return
-    samples = find_samples(arguments.input, arguments.root, not arguments.unlabelled)
-    print(
-        f"{arguments.out}: {describe(prepare(samples, arguments.out, arguments.size, arguments.skip_bad))}"
+    samples = find_samples(
+        arguments.input, arguments.root, not arguments.unlabelled, arguments.skip_bad
     )
+    domain = prepare(samples, arguments.out, arguments.size or PAPER_SIZE, arguments.skip_bad)
+    print(f"{arguments.out}: {describe(domain)}")
 
 
 def weights(arguments: Arguments) -> None:
@@ -96,6 +103,8 @@ def weights(arguments: Arguments) -> None:
     out = arguments.out or Path(f"models/{arguments.backbone}.caffemodel")
     layers = write_weights(arguments.backbone, out, arguments.source)
     print(f"{out}: {layers[0]} to {layers[-1]}")
+    if arguments.source and arguments.source.suffix == ".caffemodel":
+        print("Only the backbone is kept, without any classifier.")
     if absent := [name for name in BACKBONES[arguments.backbone].pretrained if name not in layers]:
         print(f"Not in the file, and so new in training: {', '.join(absent)}")
 
@@ -105,7 +114,11 @@ def nets(arguments: Arguments) -> None:
     if arguments.original:
         original_nets(arguments)
         return
-    recipe = make_recipe(arguments.source, arguments.target, arguments.out, options_from(arguments))
+    options = options_from(arguments)
+    options.require_used([options.method])
+    recipe = make_recipe(
+        arguments.source, arguments.target, arguments.out, options, arguments.unlabelled
+    )
     write_nets(recipe, recipe.folder)
     print(settings_line(**asdict(recipe)))
     if not recipe.weights and recipe.frozen:
@@ -184,6 +197,7 @@ def reproduce(arguments: Arguments) -> None:
         else arguments.methods
     )
     grids = [term for term, symbol in LOSS_SYMBOLS.items() if symbol in arguments.grids]
+    options.require_used([*methods, *(GRIDS[term].method for term in grids)])
     jobs = plan(
         dataset,
         root,
@@ -195,6 +209,8 @@ def reproduce(arguments: Arguments) -> None:
         grids,
         arguments.keep_models,
     )
+    if not jobs:
+        raise InputError("There is nothing to run: name some --methods or --grids.")
     failures = sweep(jobs, arguments.workers, arguments.scheduler)
     if failures < len(jobs) and not arguments.no_report:
         report(argparse.Namespace(folder=arguments.out, out=None))

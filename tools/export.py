@@ -98,6 +98,9 @@ def convert(graph: Graph, net: Any, layer: Any, inputs: list[str]) -> str:
             return graph.add("Add", *inputs)
         case "ReLU":
             return graph.add("Relu", x)
+        case "Clip":
+            limits = np.array([layer.clip_param.min, layer.clip_param.max], np.float32)
+            return graph.add("Clip", x, *limits)
         case "Dropout":
             return x
         case "Softmax":
@@ -133,7 +136,10 @@ def to_onnx(run: Run) -> onnx.ModelProto:
         producer_version=metadata.version("c2dan"),
         doc_string=f"{meaning} in; probabilities (N x {len(names)}) and labels (N names) out",
     )
-    helper.set_model_props(model, {"classes": json.dumps(run.classes)})
+    notes = {"classes": json.dumps(run.classes), "method": run.method}
+    if columns := run.description["columns"]:
+        notes["columns"] = json.dumps(columns)
+    helper.set_model_props(model, notes)
     return model
 
 

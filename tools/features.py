@@ -1,14 +1,15 @@
 """A frozen trunk's output, computed once per image and view, and kept in the cache by content."""
 
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ..data_prep.cache import cache_folder, cached, file_hash, key_of
+from ..data_prep.cache import cached, entry_path, file_hash, key_of
 from ..data_prep.database import Record, vector_datum, write_description, write_records
 from ..data_prep.image_sets import ImageSet
 from ..data_prep.whole import locked
@@ -19,6 +20,10 @@ from .model import BATCH, Floats, Model
 VIEWS = 2  # the centre crop, and its mirror image
 
 
+class DamagedStore(OSError):
+    pass
+
+
 class FeatureCache:
     def __init__(self, recipe: Recipe) -> None:
         assert recipe.weights
@@ -27,13 +32,24 @@ class FeatureCache:
         self.key = key_of(recipe.backbone, file_hash(recipe.weights), str(self.trunk))
 
     def folder(self, images: ImageSet) -> Path:
-        return cache_folder() / "features" / key_of(self.key, images.domain.shape)
+        return entry_path("features", key_of(self.key, images.domain.shape))
 
-    def connect(self, images: ImageSet) -> "closing[sqlite3.Connection]":
-        self.folder(images).mkdir(parents=True, exist_ok=True)
-        connection = sqlite3.connect(self.folder(images) / "features.sqlite", timeout=600)
-        connection.execute("CREATE TABLE IF NOT EXISTS features (id TEXT PRIMARY KEY, views BLOB)")
-        return closing(connection)
+    @contextmanager
+    def connect(self, images: ImageSet) -> Iterator[sqlite3.Connection]:
+        """A damaged store is emptied, and the caller gets a DamagedStore to try again on."""
+        path = self.folder(images) / "features.sqlite"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with closing(sqlite3.connect(path, timeout=600)) as store:
+                store.execute(
+                    "CREATE TABLE IF NOT EXISTS features (id TEXT PRIMARY KEY, crc INT, views BLOB)"
+                )
+                yield store
+        except sqlite3.OperationalError as error:  # such as a full disk
+            raise OSError(f"{path}: {error}") from None
+        except sqlite3.DatabaseError:
+            path.unlink(missing_ok=True)
+            raise DamagedStore(f"{path} keeps getting damaged.") from None
 
     def missing(self, images: ImageSet) -> list[int]:
         """One index for each image that has no features yet."""
@@ -56,23 +72,30 @@ class FeatureCache:
             for done, (index, *views) in enumerate(
                 zip(missing, *[outputs] * VIEWS, strict=True), start=1
             ):
-                store.execute(
-                    "INSERT INTO features VALUES (?, ?)",
-                    (images.ids[index], np.stack(views).tobytes()),
-                )
+                values = np.stack(views).tobytes()
+                row = (images.ids[index], zlib.crc32(values), values)
+                store.execute("INSERT INTO features VALUES (?, ?, ?)", row)
                 if done % (4 * BATCH) == 0:
                     store.commit()
             store.commit()
 
-    def read(self, images: ImageSet, indices: Sequence[int]) -> Iterator[Floats]:
+    def read(self, images: ImageSet, indices: Sequence[int], tries: int = 2) -> Iterator[Floats]:
         """Views x features for each image."""
-        self.fill(images)
-        with self.connect(images) as store:
-            for index in indices:
-                (views,) = store.execute(
-                    "SELECT views FROM features WHERE id = ?", (images.ids[index],)
-                ).fetchone()
-                yield np.frombuffer(views, np.float32).reshape(VIEWS, -1)
+        done = 0
+        try:
+            self.fill(images)
+            with self.connect(images) as store:
+                for index in indices:
+                    query = "SELECT crc, views FROM features WHERE id = ?"
+                    crc, views = store.execute(query, (images.ids[index],)).fetchone() or (0, None)
+                    if not isinstance(views, bytes) or zlib.crc32(views) != crc:
+                        raise sqlite3.DatabaseError
+                    yield np.frombuffer(views, np.float32).reshape(VIEWS, -1)
+                    done += 1
+        except DamagedStore:
+            if not tries:
+                raise
+            yield from self.read(images, indices[done:], tries - 1)
 
     def database(self, images: ImageSet, views: int) -> Path:
         """An LMDB with a record for each image and each of its first `views`."""
@@ -95,4 +118,4 @@ class FeatureCache:
                 out, domain, [images.paths[i] for i in images.order for _ in range(views)]
             )
 
-        return cached("feature-lmdbs", key_of(self.key, images.fingerprint, views), make)
+        return cached("lmdbs", key_of(self.key, images.fingerprint, views), make)

@@ -12,7 +12,7 @@ from ..prototxt.recipe import Recipe
 from .embedding import CHUNK, Embedding
 from .evidence import evidence, reason_to_decline, testimony
 from .offset import estimate_offset
-from .run import Json
+from .run_format import Json
 from .teacher import Teacher, caution_for
 from .trainer import Trainer, head
 

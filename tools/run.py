@@ -1,26 +1,34 @@
 """A run folder, and what a finished one can do. docs/runs.md describes its files."""
 
-import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import mean
 from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf import text_format
+from google.protobuf.message import DecodeError, EncodeError
 
+import caffe
 from caffe.proto import caffe_pb2
 
+from ..data_prep.classes import match_classes, require_same_numbers, unmatched
 from ..data_prep.errors import InputError, listed
 from ..data_prep.image_sets import ImageSet, open_images
-from ..data_prep.samples import class_key
+from ..data_prep.json_files import damaged
 from .model import Model
+from .run_format import Json, checksums, read_description, read_result
 
-FORMAT = 1
 Location = str | os.PathLike[str]
-Json = dict[str, Any]
+
+
+def as_path(location: Location) -> Path:
+    if not isinstance(location, str | os.PathLike):
+        raise InputError(f"Expected one path, not a {type(location).__name__}.")
+    return Path(location)
 
 
 class Prediction(NamedTuple):
@@ -48,46 +56,38 @@ class Evaluation:
         rows = enumerate(zip(self.classes, self.confusion, strict=True))
         return {name: row[i] / sum(row) for i, (name, row) in rows if sum(row)}
 
+    @property
+    def class_mean(self) -> float:
+        """Here a rare class counts as much as a common one."""
+        return mean(self.per_class.values())
+
 
 def score(classes: list[str], images: ImageSet, predicted: Iterable[int]) -> Evaluation:
     if not images.domain.classes:
         raise InputError(f"{images.domain.path} has no labels to score against.")
-    numbers = {class_key(name): number for number, name in enumerate(classes)}
-    names = {
-        label: images.domain.classes[label] if label >= 0 else "(no label)"
-        for label in set(images.labels)
-    }
-    if unknown := sorted(name for name in names.values() if class_key(name) not in numbers):
+    if unknown := unmatched(images.domain.classes, classes):
         raise InputError(f"{images.domain.path} has classes that the run lacks: {listed(unknown)}.")
-    true = {label: numbers[class_key(name)] for label, name in names.items()}
+    true = match_classes(images.domain.classes, classes)
     confusion = np.zeros((len(classes), len(classes)), int)
     for label, guess in zip(images.labels, predicted, strict=True):
         confusion[true[label], guess] += 1
     return Evaluation(classes, confusion.tolist())
 
 
-def read_json(path: Path) -> Json:
-    try:
-        return dict(json.loads(path.read_text()))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path} is damaged: {error}") from None
-
-
 class Run:
     """A finished run."""
 
     def __init__(self, folder: Location) -> None:
-        self.folder = Path(folder).absolute()
+        self.folder = as_path(folder).absolute()
         if not (self.folder / "run.json").is_file():
             raise InputError(f"{folder} is not a run folder: it has no run.json.")
-        self.description = read_json(self.folder / "run.json")
-        if self.description["format"] > FORMAT:
-            raise InputError(f"{folder} was written by a later release of c2dan; upgrade.")
+        self.description = read_description(self.folder)
         if not (self.folder / "result.json").is_file():
             raise InputError(f"{folder} is unfinished. The command that began it continues it.")
-        self.result = read_json(self.folder / "result.json")
+        self.result = read_result(self.folder, self.description)
         self.settings: Json = self.description["settings"]
         self.classes: list[str] = self.description["classes"]
+        self.method: str = self.result["method"]  # as trained: source-only, after falling back
 
     @property
     def evaluation(self) -> Evaluation | None:
@@ -97,9 +97,18 @@ class Run:
 
     @cached_property
     def deploy(self) -> Any:
-        return text_format.Parse(
-            (self.folder / "deploy.prototxt").read_text(), caffe_pb2.NetParameter()
-        )
+        path = self.folder / "deploy.prototxt"
+        try:
+            net = text_format.Parse(path.read_text("utf-8-sig"), caffe_pb2.NetParameter())
+            found = checksums(self.description, net)
+        except (ValueError, IndexError, text_format.ParseError, EncodeError) as error:
+            raise damaged(path, error) from None
+        if list(net.layer[-1].top) != ["prob"]:
+            raise damaged(path, "it does not end in the layer 'prob'")
+        for name, checksum in self.result["checksums"].items():
+            if found.get(name) != checksum:
+                raise damaged(self.folder / name, "it differs from its checksum in result.json")
+        return net
 
     @cached_property
     def model(self) -> Model:
@@ -110,11 +119,24 @@ class Run:
         transform = dict(self.description["transform"])
         if "mean_file" in transform:
             transform["mean_file"] = self.folder / transform["mean_file"]
-        return Model(self.deploy, [self.folder / "model.caffemodel"], transform)
+        try:
+            model = Model(self.deploy, [self.folder / "model.caffemodel"], transform)
+            model.prepare(np.zeros(self.description["image_shape"], np.uint8))
+        except (caffe.Error, DecodeError, ValueError, KeyError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise damaged(
+                self.folder, f"deploy.prototxt, run.json or the weights: {error}"
+            ) from None
+        if (count := model.net.blobs["prob"].shape[1]) != len(self.classes):
+            raise damaged(self.folder / "run.json", f"the model has {count} classes")
+        return model
 
     def open(self, source: Location, labelled: bool, skip_bad: bool) -> ImageSet:
         shape = tuple(self.description["image_shape"])
-        images = open_images(Path(source), shape, labelled, skip_bad)
+        images = open_images(
+            as_path(source), shape, labelled, skip_bad, self.description["columns"]
+        )
         wanted = replace(images.domain, shape=shape)
         if images.domain != wanted:
             raise InputError(
@@ -139,4 +161,6 @@ class Run:
 
     def evaluate(self, labelled: Location, *, skip_bad: bool = False) -> Evaluation:
         found = self.open(labelled, True, skip_bad)
+        numbers = self.description["numbered_folders"]
+        require_same_numbers(numbers, found.numbered_folders, found.domain.path)
         return score(self.classes, found, (label for label, _ in self.classify(found)))

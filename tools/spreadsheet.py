@@ -1,11 +1,12 @@
 """CSV files whose text stays text in a spreadsheet."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..data_prep.whole import whole
+from ..data_prep.whole import write_text
 
 
 def inert(cell: object) -> object:
@@ -13,9 +14,11 @@ def inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and re.match(r"[\t\r\n]|\s*[=+\-@]", cell) else cell
 
 
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(inert, row) for row in rows)
+    return text.getvalue()
+
+
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    with (
-        whole(path) as draft,
-        draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
-    ):
-        csv.writer(file).writerows(map(inert, row) for row in rows)
+    write_text(path, csv_text(rows))

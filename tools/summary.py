@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..data_prep.errors import listed
-from ..prototxt.recipe import LOSS_SYMBOLS
+from ..prototxt.recipe import LOSS_SYMBOLS, weighted_terms
 from .run import Evaluation, Run
 
 
 def accuracy(evaluation: Evaluation) -> str:
-    return f"{evaluation.accuracy:.2%} of {evaluation.count} images"
+    return f"{evaluation.accuracy:.2%} of {evaluation.count} images; mean over classes {evaluation.class_mean:.2%}"
 
 
 def weighting(loss_weights: dict[str, float]) -> str:
@@ -24,7 +24,9 @@ def settings_line(
     loss_weights: dict[str, float],
     **_: object,
 ) -> str:
-    return f"{method} on {backbone}, {iterations} iterations, {conventions} conventions; {weighting(loss_weights)}"
+    used = {term: loss_weights[term] for term in weighted_terms(method)}
+    losses = f", {conventions} conventions; {weighting(used)}" if used else ""
+    return f"{method} on {backbone}, {iterations} iterations{losses}"
 
 
 def held_out_accuracy(run: Run) -> str:
@@ -33,8 +35,10 @@ def held_out_accuracy(run: Run) -> str:
     best = run.result["trials"][0]
     if not (count := best["held_out"]):
         return "not measured, as no class has 5 images"
+    mean = best.get("held_out_class_mean")
+    by_class = "" if mean is None else f" (mean over classes {mean:.2%})"
     return (
-        f"{best['held_out_right'] / count:.2%} of {count} images, "
+        f"{best['held_out_right'] / count:.2%} of {count} images{by_class}, "
         f"in a trial of {best['iterations']} iterations without their labels"
     )
 
@@ -55,7 +59,7 @@ def summary(run: Run) -> Iterator[str]:
         yield "Trials, best first, by the held-out source images that they get right:"
         for trial in result["trials"]:
             yield f"  {trial['held_out_right']:4}  {weighting(trial['loss_weights'])}"
-    yield settings_line(**run.settings | {"loss_weights": result["loss_weights"]})
+    yield settings_line(**run.settings | {n: result[n] for n in ("method", "loss_weights")})
     if teacher := result["teacher"]:
         changed, evidence = teacher["changed"], teacher["evidence"]
         yield f"Teacher: changes {changed:.1%} of the source-only guesses, with evidence {evidence:.2f}"

@@ -20,7 +20,7 @@ from ..data_prep.image_sets import FileImages, ImageSet, StoredImages
 from ..data_prep.parallel import STOPPING, cores, progress
 from ..prototxt.backbones import BACKBONES
 from ..prototxt.paper import DATASETS, GRIDS, Task
-from ..prototxt.recipe import LOSS_SYMBOLS, LossWeights, usual_loss_weights
+from ..prototxt.recipe import LOSS_SYMBOLS, LossWeights, usual_loss_weights, weighted_terms
 from .adaptation import Adaptation
 from .nets import Options
 
@@ -64,6 +64,12 @@ def usual_weights(method: str, dataset: str, task: Task) -> LossWeights:
     return usual_loss_weights(method, Path(dataset, task[0]))
 
 
+def for_method(options: Options, method: str) -> Options:
+    """Without the weights of terms that it lacks, which would only rename its runs."""
+    lacking: dict[str, Any] = dict.fromkeys(LOSS_SYMBOLS.keys() - weighted_terms(method))
+    return replace(options, method=method, **lacking)
+
+
 def plan(
     dataset: str,
     root: Path,
@@ -78,17 +84,15 @@ def plan(
     """Seed by seed, so that an unfinished sweep already fills the tables. No tasks means the paper's."""
     paper_tasks = DATASETS[dataset].tasks
     variants = [
-        (task, replace(options, method=method))
-        for task in tasks or paper_tasks
-        for method in methods
+        (task, for_method(options, method)) for task in tasks or paper_tasks for method in methods
     ]
     for term in grids:
         grid = GRIDS[term]
         for task in tasks or [t for t in grid.tasks if t in paper_tasks] or paper_tasks[:1]:
-            changes: list[dict[str, Any]] = [
-                {"method": grid.method, term: value} for value in grid.values
+            changes: list[dict[str, Any]] = [{term: value} for value in grid.values]
+            variants += [
+                (task, replace(for_method(options, grid.method), **change)) for change in changes
             ]
-            variants += [(task, replace(options, **change)) for change in changes]
     jobs = (
         Job(
             dataset,
@@ -135,6 +139,7 @@ def run_job(job: Job, environment: Mapping[str, str] | None = None) -> Outcome:
             environment or {},
             quiet=True,
             validate=False,
+            repeat_rare=False,  # as in the paper
         ).run()
     except Exception as error:  # Whatever ends one run, the others go on.
         return job, str(error) or repr(error)

@@ -11,20 +11,21 @@ import numpy as np
 import caffe
 
 from ..data_prep.database import vector_datum, write_records
-from ..data_prep.image_sets import ImageSet
-from ..data_prep.whole import whole, write_text
+from ..data_prep.features import Array
+from ..data_prep.image_sets import ImageSet, Repeated
+from ..data_prep.own_files import write_own
+from ..data_prep.whole import whole
 from ..prototxt.backbones import BACKBONES
 from ..prototxt.files import prototxts
-from ..prototxt.nets import deploy_net, transform, trunk_net
+from ..prototxt.nets import deploy_net, input_shape, transform, trunk_net
 from ..prototxt.recipe import CachedFeatures, Recipe
-from ..prototxt.solver import test_interval
 from . import training
 from .features import VIEWS, FeatureCache
-from .model import Floats, Model, up_to
-from .scaling import write_scaling
-from .weights import write_mean_file
+from .model import Floats, Model, centre, up_to
+from .nets import fixed_files
 
 Requests = Sequence[tuple[ImageSet, Sequence[int]]]  # images, by their indices in each set
+RARE_SHARE = 0.2  # of the mean class size. A smaller class is repeated up to that.
 OWN_FILES = ("folder", "snapshots", "mean_file", "scaling", "source_labels", "pseudo_labels")
 
 
@@ -38,14 +39,19 @@ def local(recipe: Recipe) -> Recipe:
     return replace(recipe, **paths)
 
 
+def copies_of(labels: Array) -> Array:
+    """How often each image stands in an epoch: a rare class is too seldom in a batch to be learnt."""
+    sizes = np.bincount(labels)
+    return np.asarray(np.ceil(RARE_SHARE * sizes[sizes > 0].mean() / sizes[labels]), int)
+
+
 def loaded(requests: Requests) -> Iterator[Any]:
     return (image for images, indices in requests for image in images.load(indices))
 
 
 def head(recipe: Recipe, weights: Path, width: int, blob: str = "prob") -> Model:
     """The part of a trained net that takes feature vectors."""
-    net = deploy_net(recipe, 0 if recipe.source.holds_features else width)
-    return Model(up_to(net, blob), [weights], {})
+    return Model(up_to(deploy_net(recipe, width), blob), [weights], {})
 
 
 class Trainer:
@@ -57,6 +63,7 @@ class Trainer:
         environment: Mapping[str, str],
         lock: int,
         quiet: bool,
+        repeat_rare: bool,
     ) -> None:
         self.source, self.target, self.recipe = source, target, recipe
         self.environment, self.lock, self.quiet = environment, lock, quiet
@@ -64,21 +71,21 @@ class Trainer:
             recipe.weights and recipe.frozen and recipe.frozen == BACKBONES[recipe.backbone].stages
         )
         self.features = FeatureCache(recipe) if frozen_trunk else None
-        if recipe.mean_file:
-            write_mean_file(recipe.mean_file)
-        if recipe.scaling:
-            write_scaling(recipe, source, recipe.scaling)
+        write_own(recipe.folder, fixed_files(recipe, lambda: source), ours=True)
+        labels = np.array(source.labels)[source.order]
+        self.copies = copies_of(labels) if repeat_rare else np.ones_like(labels)
+        self.trained_on = Repeated(source, self.copies) if self.copies.max() > 1 else source
 
     def with_databases(self, recipe: Recipe) -> Recipe:
         if self.features:
             source, target = (
-                self.features.database(images, VIEWS) for images in (self.source, self.target)
+                self.features.database(images, VIEWS) for images in (self.trained_on, self.target)
             )
             test = self.features.database(self.target, 1) if recipe.target.classes else target
             return replace(recipe, cached=CachedFeatures(source, target, test))
         return replace(
             recipe,
-            source=replace(recipe.source, path=self.source.database()),
+            source=replace(recipe.source, path=self.trained_on.database()),
             target=replace(recipe.target, path=self.target.database()),
         )
 
@@ -94,10 +101,9 @@ class Trainer:
         """Does what is left to do in the recipe's folder, and returns the trained weights."""
         folder, iterations = recipe.folder, recipe.iterations
         # On a GPU, a snapshot takes about as long as the steps between two tests.
-        interval = test_interval(iterations) * (10 if caffe.gpu_count() else 1)
+        interval = max(200, iterations // 40) * (10 if caffe.gpu_count() else 1)
         ready = replace(local(self.with_databases(recipe)), snapshot_every=interval)
-        for name, text in prototxts(ready).items():
-            write_text(folder / name, text)
+        write_own(folder, prototxts(ready), ours=True)
         training.train(folder, iterations, self.environment, self.lock, self.quiet, title)
         return folder / f"snapshot_iter_{iterations}.caffemodel"
 
@@ -118,22 +124,20 @@ class Trainer:
         recipe = self.recipe
         if self.features:
             return (views[0] for request in requests for views in self.features.read(*request))
+        if recipe.scaling:
+            return Model(trunk_net(recipe), [recipe.scaling], {}).run(loaded(requests))
         if not recipe.weights or not set(BACKBONES[recipe.backbone].stages) <= set(
             recipe.pretrained
         ):
-            return (
-                image.ravel()[:: 1 + image.size // 10_000].astype(np.float32)
-                for image in loaded(requests)
-            )
+            crops = (centre(image, input_shape(recipe)) for image in loaded(requests))
+            return (crop.ravel()[:: 1 + crop.size // 10_000].astype(np.float32) for crop in crops)
         return Model(trunk_net(recipe), [recipe.weights], transform(recipe, False)).run(
             loaded(requests)
         )
 
     def descriptors(self, weights: Path, requests: Requests) -> Iterator[Floats]:
-        """The best features at hand: those given, the mean of the stored views, or a trained trunk's."""
+        """The best features at hand: the mean of the stored views, or else the trained trunk's output."""
         recipe = self.recipe
-        if recipe.source.holds_features:
-            return (row.ravel().astype(np.float32) for row in loaded(requests))
         if self.features:
             return (
                 views.mean(axis=0) for request in requests for views in self.features.read(*request)

@@ -16,6 +16,8 @@ Curves = dict[str, dict[int, float]]  # each output's value, by iteration
 ITERATION = re.compile(r"\] Iteration (\d+)")
 DIVERGED = re.compile(r"NaN or infinit.* at iteration")
 OUTPUT = re.compile(r"\] +(?:Train|Test) net output #\d+: (\w+) = (\S+)")
+SNAPSHOT = re.compile(r"snapshot_iter_\d+\.(caffemodel|solverstate)(\.partial-\d+)?")
+SNAPSHOT_SECONDS = 120  # the most training that a kill can lose
 
 
 class Diverged(InputError):
@@ -26,13 +28,22 @@ def snapshot_iteration(path: Path) -> int:
     return int(re.findall(r"\d+", path.name)[0])
 
 
+def snapshots(folder: Path) -> list[Path]:
+    """Not a user's copy, such as snapshot_iter_200_best.caffemodel."""
+    return [path for path in folder.glob("snapshot_iter_*") if SNAPSHOT.fullmatch(path.name)]
+
+
 def newest_snapshot(folder: Path) -> Path | None:
     """The state file is written last, so its weights are there too."""
-    return max(folder.glob("snapshot_iter_*.solverstate"), key=snapshot_iteration, default=None)
+    return max(
+        (p for p in snapshots(folder) if p.suffix == ".solverstate"),
+        key=snapshot_iteration,
+        default=None,
+    )
 
 
 def remove_snapshots(folder: Path, before: int) -> None:
-    for path in folder.glob("snapshot_iter_*"):
+    for path in snapshots(folder):
         if snapshot_iteration(path) < before:
             path.unlink()
 
@@ -47,6 +58,7 @@ def train(
 ) -> None:
     """Keeps only the newest snapshot. Caffe inherits `lock`, and so holds the folder while it lives."""
     command = [sys.executable, "-P", "-m", "caffe", "train", "-solver", "solver.prototxt"]
+    command += ["-snapshot_seconds", str(SNAPSHOT_SECONDS)]
     state = newest_snapshot(folder)
     start = snapshot_iteration(state) if state else 0
     with (

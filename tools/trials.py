@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.features import Array
+from ..data_prep.json_files import read_json
 from ..data_prep.samples import UNLABELLED
 from ..data_prep.whole import write_text
 from ..prototxt.recipe import ALL_METHODS, LossWeights, Recipe
 from . import training
-from .run import Json, read_json
+from .run_format import Json, Teacher
 from .trainer import Trainer
 
 TRIALS = "trials"
@@ -31,6 +32,7 @@ class Trial:
     iterations: int
     held_out: int
     held_out_right: int
+    held_out_class_mean: float
 
 
 def hold_out(labels: Array) -> Array:
@@ -54,7 +56,7 @@ class Trials:
 
     def train(self, name: str, title: str, **changes: Any) -> tuple[Recipe, Path]:
         if not (labels := self.folder / "source_labels").exists():
-            self.trainer.write_labels(self.kept_labels.tolist(), labels)
+            self.trainer.write_labels(self.kept_labels.repeat(self.trainer.copies).tolist(), labels)
         recipe = replace(
             self.recipe,
             target=replace(self.recipe.target, classes=()),
@@ -86,7 +88,7 @@ class Trials:
                     if not (folder / PSEUDO_LABELS).exists():
                         trainer.write_labels(labels.tolist(), folder / PSEUDO_LABELS)
             write_text(notes, json.dumps(lesson.notes))
-        return read_json(notes)
+        return dict(read_json(notes, Teacher))
 
     def trial(self, number: int, method: str, loss_weights: LossWeights) -> Trial:
         recipe, weights = self.train(
@@ -100,8 +102,11 @@ class Trials:
         source = self.trainer.source
         requests = [(source, [source.order[place] for place in self.held_out])]
         guesses = [p.argmax() for p in self.trainer.outputs(recipe, "prob", weights, requests)]
-        right = int(np.equal(guesses, self.labels[self.held_out]).sum())
-        return Trial(loss_weights, recipe.iterations, len(guesses), right)
+        truth = self.labels[self.held_out]
+        right = np.equal(guesses, truth)
+        by_class = [right[truth == label].mean() for label in np.unique(truth)] or [0]
+        mean = float(np.mean(by_class))
+        return Trial(loss_weights, recipe.iterations, len(guesses), int(right.sum()), mean)
 
     def rank(self, method: str, candidates: list[LossWeights]) -> list[Trial]:
         """Best first. Weights at which training diverges are left out, unless all do."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import product
 
-from ..prototxt.recipe import ALL_METHODS, LOSS_SYMBOLS, LossWeights, Recipe
+from ..prototxt.recipe import LossWeights, Recipe, weighted_terms
 from .nets import Options
 
 # Lambda and gamma move together, in the paper's ratio.
@@ -13,13 +13,7 @@ ENTROPIES = (0.05, 0.2, 0.5)
 
 def free_terms(options: Options) -> list[str]:
     """The method's terms whose weights the user left open."""
-    method = ALL_METHODS[options.method]
-    used = (method.mmd or method.joint_mmd, method.confusion, method.residual)
-    return [
-        term
-        for term, present in zip(LOSS_SYMBOLS, used, strict=True)
-        if present and getattr(options, term) is None
-    ]
+    return [term for term in weighted_terms(options.method) if getattr(options, term) is None]
 
 
 def candidates(recipe: Recipe, options: Options) -> list[LossWeights]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from caffe.proto import caffe_pb2
@@ -15,8 +16,9 @@ from caffe.proto import caffe_pb2
 from ..data_prep.convert import decoded_database, requested_size, write_in_order
 from ..data_prep.database import packed_floats, read_records
 from ..data_prep.errors import InputError, exit_status
-from ..data_prep.lists import read_list
+from ..data_prep.lists import read_caffe_list
 from ..data_prep.whole import require_new, whole
+from .arguments import Parser
 
 TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 
@@ -48,12 +50,8 @@ def parse_gflags(
 
 
 def convert_imageset(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="convert_imageset", description="Convert a list of images to an LMDB."
-    )
-    parser.add_argument(
-        "root", type=Path, metavar="ROOTFOLDER", help="where the list's paths start"
-    )
+    parser = Parser(prog="convert_imageset", description="Convert a list of images to an LMDB.")
+    parser.add_argument("root", metavar="ROOTFOLDER", help="where the list's paths start")
     parser.add_argument(
         "list", type=Path, metavar="LISTFILE", help="a path and a label on each line"
     )
@@ -79,7 +77,7 @@ def convert_imageset(argv: Sequence[str] | None = None) -> int:
     flags = parse_gflags(parser, switches, argv)
 
     def convert() -> None:
-        samples = read_list(flags.list, flags.root)
+        samples, _ = read_caffe_list(flags.list, flags.root)
         order = list(range(len(samples.paths)))
         if flags.shuffle:
             random.Random(0).shuffle(order)
@@ -101,10 +99,15 @@ def convert_imageset(argv: Sequence[str] | None = None) -> int:
     return exit_status(parser.prog, convert)
 
 
+def is_mean_file(path: Path) -> bool:
+    try:
+        return path.is_file() and bool(caffe_pb2.BlobProto.FromString(path.read_bytes()).data)
+    except DecodeError:
+        return False
+
+
 def compute_image_mean(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="compute_image_mean", description="Compute the mean image of an LMDB."
-    )
+    parser = Parser(prog="compute_image_mean", description="Compute the mean image of an LMDB.")
     parser.add_argument("lmdb", type=Path, metavar="INPUT_DB", help="an LMDB of images of one size")
     parser.add_argument(
         "out", type=Path, metavar="OUTPUT_FILE", nargs="?", help="the .binaryproto to write"
@@ -112,6 +115,8 @@ def compute_image_mean(argv: Sequence[str] | None = None) -> int:
     flags = parse_gflags(parser, {}, argv)
 
     def compute() -> None:
+        if flags.out and flags.out.exists() and not is_mean_file(flags.out):
+            raise InputError(f"{flags.out} exists, and is no mean file. Choose another name.")
         total: NDArray[np.float64] = np.zeros(0)
         count = 0
         for _, datum in read_records(decoded_database(flags.lmdb)):

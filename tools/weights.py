@@ -20,7 +20,7 @@ from ..prototxt.backbones import BACKBONES, TORCH_DEVIATION, TORCH_SCALE
 from ..prototxt.blocks import Builder, stage_of
 from .checkpoints import Arrays, read_arrays
 from .download import Download
-from .model import open_net
+from .model import open_net, quiet
 
 MEAN_FILE = "imagenet_mean.binaryproto"
 DOWNLOADS = {
@@ -76,7 +76,7 @@ def backbone_net(name: str, last: str) -> Any:
     images = net.add(
         "data", caffe.layers.Input(shape={"dim": [1, 3, backbone.crop, backbone.crop]})
     )
-    backbone.head(net, backbone.trunk(net, images, backbone.crop))
+    backbone.head(net, backbone.trunk(net, images, (3, backbone.crop, backbone.crop)))
     proto = net.spec.to_proto()
     while stage_of(proto.layer[-1].name) != last:
         del proto.layer[-1]
@@ -135,7 +135,8 @@ def convert(backbone: str, source: Path) -> Any:
     if missing := [name for name in net.params if name not in found]:
         raise InputError(f"{source} has no weights for {backbone}'s {listed(missing)}.")
     if native:
-        net.copy_from(source)
+        with quiet():
+            net.copy_from(source)
     else:
         for name, blobs in net.params.items():
             shapes, wanted = [a.shape for a in layers[name]], [tuple(b.shape) for b in blobs]
@@ -151,13 +152,17 @@ def convert(backbone: str, source: Path) -> Any:
     return net
 
 
-def write_mean_file(path: Path) -> None:
+def mean_file() -> bytes:
     """The ImageNet mean image, which ships with Caffe."""
     with (resources.files("caffe") / "imagenet/ilsvrc_2012_mean.npy").open("rb") as file:
         mean = np.load(file)
     blob = caffe_pb2.BlobProto(num=1, channels=3, height=256, width=256)
+    return bytes(blob.SerializeToString()) + packed_floats(blob.DATA_FIELD_NUMBER, mean)
+
+
+def write_mean_file(path: Path) -> None:
     with whole(path) as draft:
-        draft.write_bytes(blob.SerializeToString() + packed_floats(blob.DATA_FIELD_NUMBER, mean))
+        draft.write_bytes(mean_file())
 
 
 def save_weights(backbone: str, out: Path, source: Path | None = None) -> None:

@@ -6,8 +6,8 @@ out=${1:?Usage: $0 OUT}
 here=$(dirname "$0")
 export PYTHON="${PYTHON:-python3.12}"
 mkdir -p "$out/wheels" "$out/benchmarks"
-rm -f "$out"/wheels/c2dan-*.whl "$out"/wheels/lmdb-*.whl
+for name in c2dan filelock lmdb msgspec; do rm -f "$out/wheels/$name"-*.whl; done
 C2DAN_CUDA=1 "$here/../../engine/build_wheel.sh" "$out/wheels"
-"$PYTHON" -m pip download --quiet --no-deps --only-binary=:all: -d "$out/wheels" lmdb
+"$PYTHON" -m pip download --quiet --no-deps --only-binary=:all: -d "$out/wheels" filelock lmdb msgspec
 cp "$here"/../*.py "$out/benchmarks/"
 cp "$here/install.sh" "$out/"

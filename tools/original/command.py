@@ -69,7 +69,12 @@ def compare(arguments: argparse.Namespace) -> None:
 
 
 def original_nets(arguments: argparse.Namespace) -> None:
-    job = Job.open(arguments.source, arguments.target, options_from(arguments, method=METHODS[0]))
+    job = Job.open(
+        arguments.source,
+        arguments.target,
+        options_from(arguments, method=METHODS[0]),
+        arguments.unlabelled,
+    )
     job.write(arguments.out, gpu=0, snapshots=True)
     recipe, train = job.recipe, "caffe train -solver solver.prototxt"
     print(

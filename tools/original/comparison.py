@@ -14,7 +14,7 @@ from ...data_prep.errors import InputError
 from ...data_prep.whole import require_new
 from ...prototxt.files import check
 from ...prototxt.original import PROBE_ROWS, probe_solver
-from ...prototxt.recipe import Recipe
+from ...prototxt.recipe import SOURCE_ONLY, Recipe
 from ..nets import with_fetched_weights
 from .job import Job
 from .measure import Build, Measurement, measure
@@ -76,7 +76,7 @@ def as_means(measured: Measurement, divisor: int) -> Measurement:
 
 def compare(job: Job, program: str, out: Path, gpu: int | None) -> Comparison:
     """Whatever can be refused is refused before anything is downloaded or written."""
-    adapts = job.options.method != "source-only"
+    adapts = job.recipe.terms != SOURCE_ONLY
     if adapts and gpu is None:
         raise InputError(
             "In CPU mode the original's MMD layer does nothing, so it would not adapt. "

@@ -1,16 +1,16 @@
 """A folder that either build trains from: images, their lists, and the prototxts."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
+from ...data_prep.classes import match_classes, require_same_numbers
 from ...data_prep.errors import InputError
 from ...data_prep.image_sets import ImageSet, open_images
-from ...data_prep.images import cv2
-from ...data_prep.samples import class_key
 from ...data_prep.whole import require_new, whole
 from ...prototxt.backbones import BACKBONES
 from ...prototxt.original import METHODS, PORTABLE_BACKBONES, original_prototxts
@@ -26,6 +26,7 @@ def as_in_the_original(options: Options) -> Options:
     for chosen, choices in ((options.method, METHODS), (options.backbone, PORTABLE_BACKBONES)):
         if chosen not in choices:
             raise InputError(f"The original's set-up takes {' or '.join(choices)}, not {chosen}.")
+    options.require_used([options.method])
     for name, value in asdict(options).items():
         if name not in OPTIONS and value != getattr(Options, name):
             flag = LOSS_SYMBOLS.get(name, name).replace("_", "-")
@@ -48,16 +49,13 @@ def write_images(images: ImageSet, folder: Path, name: str) -> list[str]:
     return paths
 
 
-def write_list(file: Path, paths: list[str], labels: Iterable[int]) -> None:
+def write_list(file: Path, paths: list[str], labels: Iterable[int | None]) -> None:
     file.write_text("".join(f"{path} {n}\n" for path, n in zip(paths, labels, strict=True)))
 
 
-def labels_of(images: ImageSet, classes: Iterable[str]) -> list[int]:
+def labels_of(images: ImageSet, classes: Sequence[str]) -> list[int | None]:
     """In training order, and numbered as `classes` are."""
-    if min(images.labels) < 0:
-        raise InputError(f"Some of the images in {images.domain.path} have no label.")
-    numbers = {class_key(name): number for number, name in enumerate(classes)}
-    own = [numbers[class_key(name)] for name in images.domain.classes]
+    own = match_classes(images.domain.classes, classes)
     return [own[images.labels[index]] for index in images.order]
 
 
@@ -79,9 +77,9 @@ class Job:
         options = as_in_the_original(options)
         side = BACKBONES[options.backbone].side
         sources = open_images(source, (3, side, side), True, skip_bad)
-        return cls(
-            sources, open_images(target, sources.domain.shape, not unlabelled, skip_bad), options
-        )
+        targets = open_images(target, sources.domain.shape, not unlabelled, skip_bad)
+        require_same_numbers(sources.numbered_folders, targets.numbered_folders, target)
+        return cls(sources, targets, options)
 
     @property
     def recipe(self) -> Recipe:

@@ -14,7 +14,17 @@ from sklearn.manifold import TSNE
 
 from ...prototxt.recipe import LOSS_SYMBOLS
 from ..run import Run
-from .records import Experiment, changed_weights, grouped, percent, task_name, task_of, variant_of
+from .records import (
+    Experiment,
+    by_variant,
+    changed_weights,
+    grouped,
+    percent,
+    task_name,
+    task_of,
+    trained,
+    variant_of,
+)
 
 # A `$` in a name is not mathematics; the browser draws the text, in any script; ids are repeatable.
 STYLE: Any = {
@@ -40,8 +50,8 @@ def as_html(figure: Figure, description: str) -> str:
 
 def accuracy_curves(runs: list[Run]) -> str:
     axes = (figure := Figure((5, 3.4))).subplots()
-    for variant, seeds in grouped(runs, variant_of).items():
-        curves = [dict(run.result["curves"]["accuracy"]) for run in seeds]
+    for variant, seeds in by_variant(runs).items():
+        curves = [dict(run.result["curves"].get("accuracy", [])) for run in seeds]
         steps = sorted(set.intersection(*map(set, curves)))
         axes.plot(
             steps,
@@ -57,11 +67,11 @@ def accuracy_curves(runs: list[Run]) -> str:
 def loss_terms(run: Run) -> str:
     axes = (figure := Figure((5, 3.4))).subplots()
     for name, curve in run.result["curves"].items():
-        if name != "accuracy":
+        if name != "accuracy" and curve:
             axes.plot(*np.transpose(curve), label=name, linewidth=1)
     axes.set(xlabel="iteration", ylabel="loss, before weighting")
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return as_html(figure, f"Each loss term of {variant_of(run)}, seed {run.settings['seed']}")
+    return as_html(figure, f"Each loss term of {trained([run])}, seed {run.settings['seed']}")
 
 
 def confusion_matrix(run: Run) -> str:
@@ -81,7 +91,7 @@ def confusion_matrix(run: Run) -> str:
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
         axes.set_yticks(range(len(names)), names, fontsize=7)
     axes.set(xlabel="predicted", ylabel="true")
-    return as_html(figure, f"Confusion matrix of {variant_of(run)}, seed {run.settings['seed']}")
+    return as_html(figure, f"Confusion matrix of {trained([run])}, seed {run.settings['seed']}")
 
 
 def embeddings(run: Run) -> str:
@@ -106,7 +116,7 @@ def embeddings(run: Run) -> str:
                 yticks=[],
             )
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return as_html(figure, f"t-SNE of the two domains under {variant_of(run)}")
+    return as_html(figure, f"t-SNE of the two domains under {trained([run])}")
 
 
 def task_figures(runs: list[Run]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...data_prep.errors import InputError
+from ...data_prep.whole import DRAFT
 from ...prototxt.backbones import BACKBONES
 from ...prototxt.paper import DATASETS, Task
 from ...prototxt.recipe import ALL_METHODS, LOSS_SYMBOLS, usual_loss_weights
@@ -62,6 +63,18 @@ def variant_of(run: Run, leave_out: str = "") -> str:
     return str(run.settings["method"]) + (f" ({', '.join(notes)})" if notes else "")
 
 
+def trained(runs: list[Run]) -> str:
+    """The name of runs of one variant, which says so if any were trained otherwise."""
+    variant, fell = variant_of(runs[0]), sum(run.method != run.settings["method"] for run in runs)
+    if fell == len(runs):
+        return f"source-only ({variant} fell back)"
+    return f"{variant} ({fell} of {len(runs)} runs fell back to source-only)" if fell else variant
+
+
+def by_variant(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    return {trained(same): same for same in grouped(runs, variant_of).values()}
+
+
 @dataclass(frozen=True)
 class Experiment:
     """Runs that differ only in task, variant and seed."""
@@ -101,7 +114,7 @@ class Experiment:
 
 def experiment_key(run: Run) -> str:
     dataset = run.description["task"].get("dataset")
-    varying = {"method", "seed", "conventions", "loss_weights", "tune"} | (
+    varying = {"method", "seed", "conventions", "loss_weights", "tune", "repeat_rare"} | (
         {"source", "target"} if dataset else set()
     )
     return json.dumps(
@@ -114,7 +127,7 @@ def find_experiments(folder: Path) -> list[Experiment]:
     found = sorted(
         Path(place)
         for place, _, files in os.walk(folder)
-        if "run.json" in files and not place.endswith(".partial/draft")
+        if "run.json" in files and not place.endswith(DRAFT)
     )
     runs = [Run(path) for path in found if (path / "result.json").exists()]
     if not runs:

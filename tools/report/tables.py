@@ -8,7 +8,7 @@ from ...data_prep.compcars import PAPER_COUNTS
 from ...prototxt.paper import DATASETS, Task
 from ..run import Run
 from . import published
-from .records import Experiment, changed_weights, grouped, percent, task_name, task_of, variant_of
+from .records import Experiment, by_variant, changed_weights, grouped, percent, task_name, task_of
 
 Cell = str | float | int | None
 
@@ -67,7 +67,7 @@ def paper_figure(experiment: Experiment, run: Run, task: Task | None) -> float |
 def accuracies(experiment: Experiment) -> dict[str, dict[str, Score]]:
     """By variant and task. The mean over tasks is taken per seed, for the seeds that have every task."""
     scores: dict[str, dict[str, Score]] = {}
-    for variant, runs in grouped(experiment.scored, variant_of).items():
+    for variant, runs in by_variant(experiment.scored).items():
         scores[variant] = {
             task_name(task): Score(
                 list(map(percent, same)), paper_figure(experiment, same[0], task)
@@ -88,8 +88,8 @@ def accuracies(experiment: Experiment) -> dict[str, dict[str, Score]]:
 def per_class(experiment: Experiment, task: Task) -> dict[str, dict[str, Score]]:
     """By variant and class."""
     scores: dict[str, dict[str, Score]] = {}
-    for variant, runs in grouped(
-        (run for run in experiment.scored if task_of(run) == task), variant_of
+    for variant, runs in by_variant(
+        run for run in experiment.scored if task_of(run) == task
     ).items():
         method, each = (
             runs[0].settings["method"],
@@ -126,19 +126,25 @@ def accuracy_table(experiment: Experiment) -> Table:
 
 def class_table(experiment: Experiment, task: Task) -> Table:
     """As Table 5. Runs with other loss weights are only in per_class.csv, if there are usual ones."""
-    usual = {variant_of(run) for run in experiment.scored if not changed_weights(run)}
-    header, columns = ["class"], []
+    usual = by_variant(
+        run for run in experiment.scored if task_of(run) == task and not changed_weights(run)
+    )
+    header, columns, means = ["class"], [], []
     for variant, scores in per_class(experiment, task).items():
         if usual and variant not in usual:
             continue
         header.append(variant)
+        means.append(f"{statistics.mean(score.mean for score in scores.values()):.1f}")
         columns.append({name: str(score) for name, score in scores.items()})
         if any(score.paper is not None for score in scores.values()):
             header.append("paper (difference)")
+            means.append("")
             columns.append({name: score.against_paper() for name, score in scores.items()})
     rows = [
         [name, *(column[name] for column in columns)] for name in (columns[0] if columns else ())
     ]
+    if columns:
+        rows.append(["(mean over classes)", *means])
     return Table(f"Accuracy per class (%), {task_name(task)}", header, rows)
 
 
@@ -167,10 +173,7 @@ def distance_table(experiment: Experiment) -> Table:
         ]
         return [name, *(f"{statistics.mean(each):.2f}" if each else "" for each in values)]
 
-    rows = [
-        row(variant, runs, "after")
-        for variant, runs in grouped(experiment.runs, variant_of).items()
-    ]
+    rows = [row(variant, runs, "after") for variant, runs in by_variant(experiment.runs).items()]
     header = ["features", *map(task_name, experiment.tasks)]
     return Table(
         "Proxy A-distance at fc7 (0: the domains look alike; 2: always told apart)",

@@ -4,8 +4,8 @@ import html
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...data_prep.whole import write_text
-from ..spreadsheet import write_csv
+from ...data_prep.own_files import write_own
+from ..spreadsheet import csv_text
 from . import figures, formats, tables
 from .records import Experiment, find_experiments, task_name, task_of
 
@@ -55,14 +55,17 @@ def write_report(folder: Path, out: Path) -> str:
         )
         if table.rows
     ]
-    write_text(out / "tables.md", "\n".join([PROTOCOL + "\n", *map(formats.markdown, every)]))
-    write_text(out / "tables.tex", "\n".join(map(formats.latex, every)))
-    write_csv(out / "accuracy.csv", tables.accuracy_rows(experiments))
-    write_csv(out / "per_class.csv", tables.class_rows(experiments))
     body = [part for experiment in experiments for part in section(experiment)]
-    write_text(
-        out / "report.html",
-        "\n".join([PAGE, f"<p>{html.escape(PROTOCOL)}</p>", *body, "</html>\n"]),
+    files = {
+        "tables.md": "\n".join([PROTOCOL + "\n", *map(formats.markdown, every)]),
+        "tables.tex": "\n".join(map(formats.latex, every)),
+        "accuracy.csv": csv_text(tables.accuracy_rows(experiments)),
+        "per_class.csv": csv_text(tables.class_rows(experiments)),
+        "report.html": "\n".join([PAGE, f"<p>{html.escape(PROTOCOL)}</p>", *body, "</html>\n"]),
+    }
+    page = out / "report.html"
+    write_own(
+        out, files, ours=page.exists() and "<title>C²DAN report<".encode() in page.read_bytes()
     )
     return "\n".join(
         formats.markdown(tables.accuracy_table(experiment))
