@@ -13,7 +13,7 @@ demo: install
 	$(BIN)/c2dan demo
 
 test: install
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 system:
 	@engine/install_system_packages.sh
@@ -37,10 +37,11 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/python .ci/dependencies.py
 	rm -rf build/typed && mkdir -p build/typed/c2dan
 	cp -r data_prep layers prototxt tools build/typed/c2dan/
 	mv build/typed/c2dan/tools/package.py build/typed/c2dan/__init__.py
-	cp -r engine/python/caffe engine/*.py benchmarks/*.py docker/*.py build/typed/
+	cp -r engine/python/caffe engine/*.py benchmarks/*.py docker/*.py .ci/*.py build/typed/
 	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy --explicit-package-bases .
 
 format: $(VENV)/.requirements

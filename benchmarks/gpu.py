@@ -12,7 +12,7 @@ from pycaffe_work import fill_inputs, mmd_net
 from timing import HEADER, execute, median_seconds, row
 
 import caffe
-from c2dan.tools.nets import Options
+from c2dan.prototxt.settings import Settings
 from c2dan.tools.selftest.fixtures import open_solver, write_random_images
 
 PRECISIONS = ("float32", "tf32", "bfloat16")
@@ -44,7 +44,7 @@ def time_peers() -> dict[tuple[object, ...], dict[str, float]]:
 
 
 def time_step(domains: list[Path], precision: str) -> float:
-    options = Options(weights="none", iterations=STEPS)
+    options = Settings("c2dan", "caffenet", weights="none", iterations=STEPS)
     with tempfile.TemporaryDirectory() as folder:
         job = write_job(
             Path(folder),

@@ -8,9 +8,10 @@ from timing import Finished
 import caffe
 from c2dan.prototxt.blocks import MSRA, Builder
 from c2dan.prototxt.nets import training_net
+from c2dan.prototxt.settings import Settings
 from c2dan.prototxt.solver import solver
-from c2dan.tools.nets import Options, make_recipe, write_nets
 from c2dan.tools.original import measure
+from c2dan.tools.runs.recipes import write_nets
 
 ADAPTATION_LAYERS = ("MMDLoss", "DomainConfusionLoss", "EntropyLoss")
 
@@ -57,19 +58,18 @@ def write_job(
     folder: Path,
     source: Path,
     target: Path,
-    options: Options,
+    options: Settings,
     stock: bool = False,
     net: Any = None,
     **settings: Any,
 ) -> Path:
     """A solver that only trains: no test and no snapshot. It logs about ten times."""
-    recipe = make_recipe(source, target, folder, options)
-    write_nets(recipe, folder)
+    recipe = write_nets(source, target, folder, options)
     net = net or training_net(recipe)
     param = solver(recipe)
     for field in ("net", "test_iter", "test_interval", "snapshot"):
         param.ClearField(field)
-    param.display, param.snapshot_after_train = max(1, recipe.iterations // 10), False
+    param.display, param.snapshot_after_train = max(1, recipe.settings.iterations // 10), False
     param.MergeFrom(type(param)(**{"solver_mode": "CPU"} | settings))
     param.train_net_param.CopyFrom(without_adaptation(net) if stock else net)
     (folder / "job.prototxt").write_text(str(param))

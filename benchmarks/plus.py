@@ -7,32 +7,35 @@ the runs, and nothing else. A second launch does only the runs that are missing.
 import argparse
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import astuple, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 from scipy import special, stats
 
-from c2dan.data_prep.cache import key_of
 from c2dan.data_prep.features import Array, read_features
 from c2dan.data_prep.image_sets import FeatureFile, FileImages, ImageSet, open_images
+from c2dan.data_prep.support.cache import key_of
 from c2dan.prototxt.backbones import FEATURES
+from c2dan.prototxt.methods import PLUS, WEIGHTS
 from c2dan.prototxt.paper import DATASETS, Task
-from c2dan.prototxt.recipe import LOSS_SYMBOLS, PLUS, Recipe
-from c2dan.tools.adaptation import Adaptation
-from c2dan.tools.commands import parse_task
-from c2dan.tools.embedding import unit
-from c2dan.tools.features import FeatureCache
-from c2dan.tools.nets import Options, recipe_for, with_fetched_weights
-from c2dan.tools.run import Run, score
-from c2dan.tools.sweep import domains_of
-from c2dan.tools.trainer import head
-from c2dan.tools.trials import Trials
+from c2dan.prototxt.settings import Settings
+from c2dan.tools.cli.reproduce import parse_task
+from c2dan.tools.plus.embedding import unit
+from c2dan.tools.plus.teacher import PARTS
+from c2dan.tools.runs.adaptation import Adaptation
+from c2dan.tools.runs.caffe_process import CaffeProcess
+from c2dan.tools.runs.domain_pair import DomainPair, head
+from c2dan.tools.runs.feature_cache import FeatureCache
+from c2dan.tools.runs.recipes import recipe_for, with_fetched_weights
+from c2dan.tools.runs.run import Run, score
+from c2dan.tools.runs.sweep import domains_of
+from c2dan.tools.runs.tuning import candidates
+from c2dan.tools.runs.validation import SHORTENING, Validation
 
+QUIET = CaffeProcess(quiet=True)
 Pair = tuple[ImageSet, ImageSet]
 
 # Which images a target keeps, given each one's class in a random ranking from 0 to 1, and a random number.
@@ -44,14 +47,6 @@ MIXES: dict[str, Callable[[Array, Array], Array]] = {
     "half": lambda rank, chance: chance < 0.5,
 }
 CASES = ("all", "a third of the classes")
-ABLATIONS: dict[str, dict[str, Any]] = {
-    "nothing": {},
-    "the rounds of self-training": {"teacher.surest": lambda p, *_: np.full(len(p), -1)},
-    "the neighbours": {"teacher.with_neighbours": lambda rows: rows},
-    "the larger quota of small classes": {"teacher.LEVELLING": 0},
-    "caution": {"teacher.LOPSIDED": -2, "teacher.EVEN": -1},
-    "taking off the offset": {"lesson.LARGE_OFFSET": np.inf},
-}
 
 
 def neighbourhood_density(p: Array) -> float:
@@ -101,7 +96,7 @@ class Study:
     ) -> None:
         self.domains, self.tasks, self.out, self.seeds = domains, tasks, out, range(seeds)
         backbone = FEATURES if domains[tasks[0][0]].domain.holds_features else "resnet50"
-        self.options = with_fetched_weights(Options(PLUS, backbone))
+        self.options = with_fetched_weights(Settings(PLUS, backbone))
 
     def subset(self, images: ImageSet, kept: Array) -> ImageSet:
         if isinstance(images, FileImages):
@@ -126,38 +121,13 @@ class Study:
         return self.subset(source, ~kept) if source is target else source, self.subset(target, kept)
 
     def run(
-        self,
-        pair: Pair,
-        patches: dict[str, Any] | None = None,
-        keep_model: bool = False,
-        tune: bool = False,
-        trust: bool = False,
-        **changes: Any,
+        self, pair: Pair, without: tuple[str, ...] = (), keep_model: bool = False, **changes: Any
     ) -> Run:
-        """`patches` replace names in c2dan.tools."""
-        patches = patches or {}
-        name = key_of(
-            [images.fingerprint for images in pair],
-            [*patches],
-            keep_model,
-            tune,
-            trust,
-            sorted(changes.items()),
-        )
-        with ExitStack() as stack:
-            for field, value in patches.items():
-                stack.enter_context(patch(f"c2dan.tools.{field}", value))
-            options = replace(self.options, **changes)
-            return Adaptation(
-                *pair,
-                self.out / name,
-                options,
-                keep_model=keep_model,
-                quiet=True,
-                validate=False,
-                tune=tune,
-                trust_teacher=trust,
-            ).run()
+        name = key_of([x.fingerprint for x in pair], without, keep_model, sorted(changes.items()))
+        settings = replace(self.options, **changes)
+        return Adaptation(
+            *pair, self.out / name, settings, None, keep_model, False, QUIET, without
+        ).run()
 
     def accuracy(self, run: Run, images: ImageSet) -> float:
         """On any images, from their cached features."""
@@ -179,7 +149,7 @@ class Study:
         baseline = self.run((source, source), keep_model=True, method="source-only", seed=seed)
         plain, run = self.accuracy(baseline, target), self.run(pair, seed=seed)
         declined = bool(run.result["teacher"]["declined"])
-        trusted = self.run(pair, trust=True, seed=seed) if declined else run
+        trusted = self.run(pair, trust_teacher=True, seed=seed) if declined else run
         return plain, percent(run) - plain, percent(trusted) - plain, declined
 
     def mixes(self) -> None:
@@ -208,61 +178,52 @@ class Study:
     def ablation(self) -> None:
         """The teacher is always trusted here, so that a fallback hides nothing."""
         row("without", *CASES)
-        for name, patches in ABLATIONS.items():
+        for without in [(), *((part,) for part in PARTS)]:
             scores = [
                 [
-                    percent(self.run(self.pair(task, mix, seed), patches, trust=True, seed=seed))
+                    percent(
+                        self.run(self.pair(task, mix, seed), without, trust_teacher=True, seed=seed)
+                    )
                     for task, seed in product(self.tasks, self.seeds)
                 ]
                 for mix in CASES
             ]
-            row(name, *np.mean(scores, axis=1))
+            row(*without or ["nothing"], *np.mean(scores, axis=1))
 
     def unseen(self) -> None:
         """Adapts to half of the target, and scores that half and the other."""
         row("lambda, gamma, beta", "seen", "unseen")
         for weights in ((0, 0, 0), (0.1, 0.01, 0.05), (1, 0.1, 0.2)):
-            terms: dict[str, Any] = dict(zip(LOSS_SYMBOLS, weights, strict=True))
+            terms = dict(zip(("mmd", "confusion", "entropy"), weights, strict=True))
             scores = []
             for task, seed in product(self.tasks, self.seeds):
                 kept = self.kept(task[1], "half", seed)
                 halves = [self.subset(self.domains[task[1]], side) for side in (kept, ~kept)]
                 run = self.run(
                     (self.domains[task[0]], halves[0]),
-                    trust=True,
+                    trust_teacher=True,
                     keep_model=True,
                     seed=seed,
-                    **terms,
+                    loss_weights=terms,
                 )
                 scores.append([self.accuracy(run, half) for half in halves])
             row(weights, *np.mean(scores, axis=0))
 
     def sweep(self, pair: Pair, seed: int) -> Iterator[dict[str, float]]:
         """For each trial of `c2dan --tune`: its scores, and a full run's accuracy at its weights."""
-        seen: list[list[float]] = []
-        train = Trials.train
-
-        def train_and_score(trials: Trials, *names: str, **changes: Any) -> tuple[Recipe, Path]:
-            recipe, weights = train(trials, *names, **changes)
-            p = np.stack(
-                list(trials.trainer.outputs(recipe, "prob", weights, [(pair[1], pair[1].order)]))
-            )
-            seen.append([*astuple(recipe.loss_weights), *(rate(p) for rate in SCORES.values())])
-            return recipe, weights
-
-        with patch.object(Trials, "train", train_and_score):
-            run = self.run(pair, tune=True, method="c2dan", seed=seed)
-        if seen:
-            np.save(run.folder / "scores.npy", seen)
-        for number, figures in enumerate(np.load(run.folder / "scores.npy").tolist()):
-            trial = next(
-                t for t in run.result["trials"] if [*t["loss_weights"].values()] == figures[:3]
-            )
-            full = self.run(pair, method="c2dan", seed=seed, **trial["loss_weights"])
-            yield dict(zip(SCORES, figures[3:], strict=True)) | {
-                "held-out source accuracy": trial["held_out_right"],
+        settings = replace(self.options, method="c2dan", seed=seed)
+        folder = self.out / key_of([images.fingerprint for images in pair], seed)
+        recipe = recipe_for(pair[0].domain, pair[1].domain, folder, settings)
+        validation = Validation(both := DomainPair(*pair, recipe, QUIET))
+        short = recipe.with_settings(iterations=recipe.settings.iterations // SHORTENING)
+        for number, weights in enumerate(candidates(recipe.settings, WEIGHTS)):
+            trial = validation.trial(tried := short.with_settings(loss_weights=weights), number)
+            model = validation.train(tried, str(number), "")
+            p = np.stack(list(both.outputs(tried, "prob", model, [(pair[1], pair[1].order)])))
+            yield {name: rate(p) for name, rate in SCORES.items()} | {
+                "held-out source accuracy": trial.held_out_right,
                 "no tuning": -number,
-                "oracle": percent(full),
+                "oracle": percent(self.run(pair, method="c2dan", seed=seed, loss_weights=weights)),
             }
 
     def scores(self) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 from timing import median_seconds
 
 import caffe
-from c2dan.prototxt.recipe import CONVENTIONS
-from c2dan.tools.model import open_net
-from c2dan.tools.weights import backbone_net
+from c2dan.prototxt.terms import CONVENTIONS
+from c2dan.tools.models.forward import open_net
+from c2dan.tools.models.pretrained import backbone_net
 
 Work = Callable[[], object]
 RANDOM = np.random.default_rng(0)

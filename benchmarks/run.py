@@ -14,14 +14,14 @@ from typing import Any
 from jobs import step_seconds, vgg_like, write_job
 from timing import HEADER, Finished, execute, row
 
-from c2dan.data_prep import digits
+from c2dan.data_prep.datasets import digits
 from c2dan.data_prep.folders import read_folder
 from c2dan.data_prep.prepare import prepare
-from c2dan.tools.nets import Options
+from c2dan.prototxt.settings import Settings
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 STOCK_LAYERS = {"CAFFE_ENGINE": "stock"}
-STEP = Options(weights="none", iterations=8)
+STEP = Settings("c2dan", "caffenet", weights="none", iterations=8)
 
 
 class Benchmarks:
@@ -37,7 +37,7 @@ class Benchmarks:
             for name in ("amazon", "webcam")
         ]
 
-    def job(self, options: Options, domains: Sequence[Path] = (), **rest: Any) -> Path:
+    def job(self, options: Settings, domains: Sequence[Path] = (), **rest: Any) -> Path:
         source, target = domains or self.domains
         return write_job(Path(tempfile.mkdtemp(dir=self.folder)), source, target, options, **rest)
 
@@ -52,7 +52,7 @@ class Benchmarks:
     def pycaffe(self, *work: object, environment: dict[str, str] | None = None) -> float:
         return float(execute([sys.executable, HERE / "pycaffe_work.py", *work], environment).output)
 
-    def train(self, options: Options, **rest: Any) -> tuple[Finished, dict[str, Finished]]:
+    def train(self, options: Settings, **rest: Any) -> tuple[Finished, dict[str, Finished]]:
         """This build, and then stock Caffe: this build's stock layers, and any separate build."""
         command = [BIN / "caffe", "train", "-solver", self.job(options, **rest)]
         ours, stock = execute(command), {"stock layers": execute(command, STOCK_LAYERS)}
@@ -141,7 +141,7 @@ class Benchmarks:
         fonts = prepare(
             read_folder(self.folder / "fonts"), self.folder / "digits", digits.SIDE
         ).path
-        demo = Options(backbone="small", iterations=500)
+        demo = Settings("c2dan", "small", iterations=500)
         cases: dict[str, dict[str, Any]] = {
             "demo net": {"options": demo, "domains": (fonts, fonts)},
             "CaffeNet, 7 + 5": {"options": replace(STEP, batch=(7, 5))},

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from .errors import InputError
+from .support.errors import InputError
 
 
 def exact(name: str) -> str:

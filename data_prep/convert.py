@@ -8,13 +8,13 @@ import numpy as np
 
 from caffe.proto import caffe_pb2
 
-from .cache import cached, key_of, stamp
 from .database import Domain, Record, read_records, write_description, write_records
-from .errors import InputError
 from .images import is_grey, planes
 from .lists import read_caffe_list
 from .prepare import datum_of, decode_all
 from .samples import Samples
+from .support.cache import cached, key_of, stamp
+from .support.errors import InputError
 
 
 def requested_size(height: int, width: int) -> tuple[int, int] | None:

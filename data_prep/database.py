@@ -23,13 +23,13 @@ from numpy.typing import NDArray
 
 from caffe.proto import caffe_pb2
 
-from .classes import class_line
-from .errors import InputError
+from .classes import class_line, numbered_folders
 from .images import decode
-from .json_files import damaged, read_json
-from .parallel import fork_safe_lock
 from .samples import UNLABELLED
-from .whole import flush
+from .support.atomic import flush
+from .support.errors import InputError
+from .support.json_files import damaged, read_json
+from .support.parallel import fork_safe_lock
 
 FORMAT = 2
 READING = fork_safe_lock()
@@ -53,6 +53,10 @@ class Domain:
         if self.holds_features:
             return f"vectors of {self.shape[0]} features"
         return " x ".join(map(str, self.shape)) + " images"
+
+    def __str__(self) -> str:
+        labels = f"{len(self.classes)} classes" if self.classes else "unlabelled"
+        return f"{self.count} {self.content if self.holds_features else 'images'}, {labels}"
 
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
@@ -172,6 +176,14 @@ def read_domain(path: Path) -> Domain:
 def require_same_columns(domain: Domain, columns: Sequence[str]) -> None:
     if columns and domain.columns and domain.columns != tuple(columns):
         raise InputError(f"{domain.path} has other columns than the source, or in another order.")
+
+
+def stored_folders(domain: Domain) -> dict[str, str]:
+    """As `numbered_folders`, without reading the records unless it might apply."""
+    names, paths = dict(enumerate(domain.classes)), read_paths(domain) or []
+    if not (names and all(map(str.isdecimal, domain.classes)) and any("/" in p for p in paths)):
+        return {}
+    return numbered_folders(paths, (names.get(d.label, "") for _, d in read_records(domain.path)))
 
 
 def read_paths(domain: Domain) -> list[str] | None:

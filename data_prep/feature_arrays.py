@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InputError, listed
+from .support.errors import InputError, listed
 
 Array = NDArray[Any]
 LABELS = re.compile(r"labels?|y|gnd|targets?|class(es)?", re.IGNORECASE)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import tables
-from .errors import InputError, listed
 from .list_layout import best_layout, roots_for
+from .support.errors import InputError, listed
 from .tables import NUMBER, Row, headed
 
 WIDE = 16  # A list of images may have a few columns of fractions too, such as a box.

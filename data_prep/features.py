@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InputError, listed
 from .feature_arrays import READERS, read_arrays
 from .feature_arrays import Array as Array
 from .feature_tables import FeatureTable, is_feature_table
 from .samples import UNLABELLED, Samples, has_image_suffix
+from .support.errors import InputError, listed
 from .tables import class_names
 
 LARGEST = 1e15  # Squares must stay finite in float32.

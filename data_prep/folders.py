@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from .errors import InputError, listed
 from .samples import Samples, has_image_suffix
+from .support.errors import InputError, listed
 
 Parts = tuple[str, ...]
 CLUTTER = re.compile(

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-from .cache import cached, key_of
 from .classes import numbered_folders
 from .convert import decoded_database
 from .database import (
@@ -27,11 +26,12 @@ from .database import (
     write_description,
     write_records,
 )
-from .errors import InputError
 from .features import Array, Features, is_feature_file, read_features
-from .json_files import damaged
 from .prepare import datum_of, decode_all, find_samples, record_key
 from .samples import UNLABELLED, Samples
+from .support.cache import cached, key_of
+from .support.errors import InputError
+from .support.json_files import damaged
 
 
 class ImageSet(ABC):
@@ -221,3 +221,12 @@ def open_images(
     if width:
         raise InputError(f"{source} holds images, where a file of features is needed.")
     return FileImages(source, samples, shape, skip_bad)
+
+
+def open_domains(
+    source: Path, target: Path, side: int, unlabelled: bool = False, skip_bad: bool = False
+) -> tuple[ImageSet, ImageSet]:
+    """The target takes the source's size, or its columns."""
+    sources = open_images(source, (3, side, side), skip_bad=skip_bad)
+    like = sources.domain
+    return sources, open_images(target, like.shape, not unlabelled, skip_bad, like.columns)

@@ -12,8 +12,8 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from .errors import InputError
-from .parallel import fork_safe_lock
+from .support.errors import InputError
+from .support.parallel import fork_safe_lock
 
 Image = NDArray[np.uint8]
 Array = NDArray[Any]

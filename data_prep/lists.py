@@ -5,9 +5,9 @@ from collections import Counter
 from pathlib import Path
 
 from . import tables
-from .errors import InputError, listed
 from .list_layout import SPACES_AFTER_THE_NAME, Root, best_layout, roots_for
 from .samples import IMAGE_SUFFIXES, Samples, has_image_suffix
+from .support.errors import InputError, listed
 from .tables import NUMBER, Row, headed
 
 MAX_LABEL = 999_999

@@ -11,13 +11,13 @@ from pathlib import Path
 from caffe.proto import caffe_pb2
 
 from .database import Domain, Record, is_database, write_description, write_records
-from .errors import InputError
 from .folders import read_folder
 from .images import Image, planes
 from .lists import read_list
-from .parallel import map_ahead
 from .samples import Samples, has_image_suffix
-from .whole import require_new, whole
+from .support.atomic import atomic_write, require_new
+from .support.errors import InputError
+from .support.parallel import map_ahead
 
 PAPER_SIZE = 256
 MAX_SIZE = 4096
@@ -116,6 +116,6 @@ def write_domain(
 def prepare(samples: Samples, out: Path, size: int = PAPER_SIZE, skip_bad: bool = False) -> Domain:
     if not 1 <= size <= MAX_SIZE:
         raise InputError(f"The size is {size}; it must be from 1 to {MAX_SIZE}.")
-    with whole(out) as draft:
+    with atomic_write(out) as draft:
         require_new(out)
         return replace(write_domain(samples, draft, (3, size, size), skip_bad), path=out)

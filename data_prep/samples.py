@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .classes import class_key, class_order, exact
-from .errors import listed
+from .support.errors import listed
 
 # The last cannot be decoded, but is a picture all the same: it is named, not passed over.
 IMAGE_SUFFIXES = (

@@ -9,7 +9,7 @@ from caffe import params as P
 from .blocks import MSRA, NEW_LAYER_RATE, Builder, Fields, Shape, Top, gaussian, rates
 from .resnet import BLOCKS, resnet50
 
-Features = dict[str, Top]  # fc6 and fc7, after ReLU and dropout
+HeadBlobs = dict[str, Top]  # fc6 and fc7, after ReLU and dropout
 
 # torchvision's inputs are (RGB / 255 - mean) / deviation. Caffe's data layer subtracts the mean and
 # applies one scale; `c2dan weights` folds the channel order and the rest of the deviation into conv1.
@@ -17,19 +17,20 @@ TORCH_MEAN = (0.485, 0.456, 0.406)
 TORCH_DEVIATION = (0.229, 0.224, 0.225)
 TORCH_SCALE = 0.017
 TORCH_INPUT = {"mean_value": [255 * mean for mean in reversed(TORCH_MEAN)], "scale": TORCH_SCALE}
+CLASSIC_WIDTH = 4096
 CLIPPED_DEVIATIONS = 8  # So that one wild value harms no other row.
 
 
 @dataclass(frozen=True)
 class Backbone:
     trunk: Callable[[Builder, Top, Shape], Top]  # (net, images, their shape)
-    head: Callable[[Builder, Top], Features]
+    head: Callable[[Builder, Top], HeadBlobs]
     crop: int | None  # None takes whole images, without mirroring
     transform: Fields = field(default_factory=dict)
     side: int = 256  # that images are stretched to
     mean_image: bool = False
     stages: tuple[str, ...] = ()  # of the trunk
-    frozen: tuple[str, ...] = ()
+    freeze: str = "none"  # the last frozen stage
     pretrained_head: tuple[str, ...] = ()
     conventions: str = "code"
     iterations: int = 20_000
@@ -42,9 +43,9 @@ class Backbone:
         return self.stages + self.pretrained_head
 
 
-def classic_head(net: Builder, pooled: Top) -> Features:
-    fc6 = net.hidden(6, pooled, 4096, gaussian(0.005), bias=0.1)
-    return {"fc6": fc6, "fc7": net.hidden(7, fc6, 4096, gaussian(0.005), bias=0.1)}
+def classic_head(net: Builder, pooled: Top) -> HeadBlobs:
+    fc6 = net.hidden(6, pooled, CLASSIC_WIDTH, gaussian(0.005), bias=0.1)
+    return {"fc6": fc6, "fc7": net.hidden(7, fc6, CLASSIC_WIDTH, gaussian(0.005), bias=0.1)}
 
 
 def caffenet(net: Builder, images: Top, shape: Shape) -> Top:
@@ -83,7 +84,7 @@ def small(net: Builder, images: Top, shape: Shape) -> Top:
     return x
 
 
-def small_head(net: Builder, pooled: Top) -> Features:
+def small_head(net: Builder, pooled: Top) -> HeadBlobs:
     fc6 = net.hidden(6, pooled, 128, MSRA)
     return {"fc6": fc6, "fc7": net.hidden(7, fc6, 128, MSRA)}
 
@@ -100,7 +101,7 @@ def standardise(net: Builder, features: Top, shape: Shape) -> Top:
     return net.add("clip", L.Clip(scaled, min=-limit, max=limit))
 
 
-def bottleneck_head(net: Builder, pooled: Top) -> Features:
+def bottleneck_head(net: Builder, pooled: Top) -> HeadBlobs:
     """One new layer, which is fc7 and also RTN's bottleneck."""
     fc7 = net.hidden(7, pooled, 256, gaussian(0.005), bias=0.1)
     return {"fc7": fc7, "bottleneck": fc7}
@@ -109,11 +110,11 @@ def bottleneck_head(net: Builder, pooled: Top) -> Features:
 CONVOLUTIONS = ("conv1", "conv2", "conv3", "conv4", "conv5")
 CLASSIC: Fields = {
     "stages": CONVOLUTIONS,
-    "frozen": CONVOLUTIONS[:3],
+    "freeze": "conv3",
     "pretrained_head": ("fc6", "fc7"),
 }
 RESNET = ("conv1", *BLOCKS)
-FEATURES = "features"
+FEATURES, DEFAULT_BACKBONE = "features", "resnet50"
 BACKBONES = {
     "caffenet": Backbone(
         caffenet, classic_head, 227, mean_image=True, conventions="paper", **CLASSIC
@@ -125,7 +126,7 @@ BACKBONES = {
         224,
         TORCH_INPUT,
         stages=RESNET,
-        frozen=RESNET,
+        freeze="layer4",
         iterations=2000,
         weight_decay=0.0005,
     ),

@@ -7,10 +7,11 @@ from google.protobuf import text_format
 
 from ..data_prep.classes import unmatched
 from ..data_prep.database import require_same_columns
-from ..data_prep.errors import InputError, listed
+from ..data_prep.support.errors import InputError, listed
 from .backbones import BACKBONES, FEATURES, bottleneck_head
+from .methods import needs
 from .nets import deploy_net, train_val_net
-from .recipe import ALL_METHODS, Recipe
+from .recipe import Recipe
 from .solver import solver
 
 MAX_CLASSES = 10_000  # The residual block and the confusion matrix grow with their square.
@@ -29,7 +30,7 @@ def readable(message: Any) -> str:
 
 
 def applies(method: str, backbone: str) -> bool:
-    return ALL_METHODS[method].confusion != "fc6" or BACKBONES[backbone].head is not bottleneck_head
+    return "fc6" not in needs(method) or BACKBONES[backbone].head is not bottleneck_head
 
 
 def check(recipe: Recipe) -> None:
@@ -47,24 +48,24 @@ def check(recipe: Recipe) -> None:
             f"The target has classes that the source lacks: {listed(unknown)}. "
             "If those are not labels, pass --unlabelled."
         )
-    crop = BACKBONES[recipe.backbone].crop
+    crop = recipe.backbone.crop
     for domain in (source, target):
         holds = f"{domain.path} holds {domain.content}"
-        if domain.holds_features != (recipe.backbone == FEATURES):
+        if domain.holds_features != (recipe.settings.backbone == FEATURES):
             raise InputError(
-                f"{holds}, which the backbone '{recipe.backbone}' does not take. "
+                f"{holds}, which the backbone '{recipe.settings.backbone}' does not take. "
                 f"Both domains must be images, or both features with --backbone {FEATURES}."
             )
         if recipe.mean_file and domain.shape != (3, 256, 256):
-            raise InputError(f"{holds}; {recipe.backbone}'s mean image needs 3 x 256 x 256.")
+            raise InputError(
+                f"{holds}; {recipe.settings.backbone}'s mean image needs 3 x 256 x 256."
+            )
         if crop and (domain.shape[0] != 3 or min(domain.shape[1:]) < crop):
-            raise InputError(f"{holds}; {recipe.backbone} crops 3 x {crop} x {crop}.")
+            raise InputError(f"{holds}; {recipe.settings.backbone} crops 3 x {crop} x {crop}.")
         if not crop and domain.shape != source.shape:
             raise InputError(f"{holds}, and {source.path} another size.")
-    if not applies(recipe.method, recipe.backbone):
-        raise InputError(f"{recipe.backbone} has no fc6, so no {recipe.method}.")
-    if min(recipe.batch) < 2:
-        raise InputError("A batch needs two images or more from each domain.")
+    if not applies(recipe.settings.method, recipe.settings.backbone):
+        raise InputError(f"{recipe.settings.backbone} has no fc6, so no {recipe.settings.method}.")
     for weights in (recipe.weights, recipe.scaling):
         if weights and "," in str(weights):
             raise InputError(f"Caffe reads a comma in {weights} as a list of files. Rename it.")

@@ -1,6 +1,5 @@
 """The training, test and deploy nets of a recipe."""
 
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +8,22 @@ from caffe import layers as L
 from caffe import params as P
 from caffe.proto import caffe_pb2
 
-from .backbones import BACKBONES
+from ..data_prep.samples import UNLABELLED
 from .blocks import Builder, Fields, Top, gaussian
-from .losses import add_losses
-from .recipe import ALL_METHODS, SOURCE_ONLY, Recipe
+from .methods import needs
+from .recipe import Recipe
+from .terms import Head
 
 TEST_BATCH = 64
 CLASSIFIER = "fc8_task"  # Not "fc8", which would load ImageNet's 1000 classes.
 
 
 def builder(recipe: Recipe) -> Builder:
-    return Builder(recipe.frozen, recipe.pretrained, BACKBONES[recipe.backbone].new_rate)
+    return Builder(recipe.settings.frozen, recipe.pretrained, recipe.backbone.new_rate)
 
 
 def transform(recipe: Recipe, training: bool) -> Fields:
-    backbone = BACKBONES[recipe.backbone]
+    backbone = recipe.backbone
     fields = dict(backbone.transform)
     if backbone.crop:
         fields |= {"crop_size": backbone.crop, "mirror": training}
@@ -33,7 +33,7 @@ def transform(recipe: Recipe, training: bool) -> Fields:
 
 
 def input_shape(recipe: Recipe) -> tuple[int, ...]:
-    crop = BACKBONES[recipe.backbone].crop
+    crop = recipe.backbone.crop
     return (3, crop, crop) if crop else recipe.source.shape
 
 
@@ -50,24 +50,18 @@ def paired_labels(lmdb: Path, rows: int, **shuffling: Any) -> Top:
 
 def databases(recipe: Recipe) -> tuple[Path, Path, Path]:
     """The source, the target, and the target as it is tested."""
-    return (
-        astuple(recipe.cached)
-        if recipe.cached
-        else (recipe.source.path, recipe.target.path, recipe.target.path)
-    )
+    return recipe.cached or (recipe.source.path, recipe.target.path, recipe.target.path)
 
 
 def trunk(net: Builder, recipe: Recipe, images: Top) -> Top:
-    return BACKBONES[recipe.backbone].trunk(net, images, input_shape(recipe))
+    return recipe.backbone.trunk(net, images, input_shape(recipe))
 
 
 def classifier(net: Builder, recipe: Recipe, inputs: Top, with_trunk: bool) -> dict[str, Top]:
     """The backbone and the target classifier f_t: the part that is tested and deployed."""
-    features = BACKBONES[recipe.backbone].head(
-        net, trunk(net, recipe, inputs) if with_trunk else inputs
-    )
+    features = recipe.backbone.head(net, trunk(net, recipe, inputs) if with_trunk else inputs)
     last = features["fc7"]
-    if ALL_METHODS[recipe.method].joint_mmd and "bottleneck" not in features:
+    if "bottleneck" in needs(recipe.settings.method) - features.keys():
         narrow = net.linear("bottleneck", last, 128, gaussian(0.005), bias=0.1)
         last = features["bottleneck"] = net.relu("bottleneck_relu", narrow)
     features["fc8"] = net.linear(CLASSIFIER, last, len(recipe.source.classes))
@@ -79,20 +73,20 @@ def training_net(recipe: Recipe) -> Any:
     net = builder(recipe)
     source, target, _ = databases(recipe)
     if recipe.source_labels:
-        images = data(recipe, source, recipe.batch[0], True, name="source", shuffle=True)
-        labels = paired_labels(recipe.source_labels, recipe.batch[0])
+        images = data(recipe, source, recipe.settings.batch[0], True, name="source", shuffle=True)
+        labels = paired_labels(recipe.source_labels, recipe.settings.batch[0])
     else:
         images, labels = data(
-            recipe, source, recipe.batch[0], True, name="source", ntop=2, shuffle=True
+            recipe, source, recipe.settings.batch[0], True, name="source", ntop=2, shuffle=True
         )
-    adapts = recipe.terms != SOURCE_ONLY
+    adapts = recipe.settings.reads_target
     net.add("source_data" if adapts else "data", images)
     net.add("source_label", labels)
     if adapts:
         unlabelled = data(
             recipe,
             target,
-            recipe.batch[1],
+            recipe.settings.batch[1],
             True,
             name="target",
             shuffle=True,
@@ -103,9 +97,14 @@ def training_net(recipe: Recipe) -> Any:
         )
     if recipe.pseudo_labels:
         net.add(
-            "pseudo_label", paired_labels(recipe.pseudo_labels, recipe.batch[1], shuffle_stream=1)
+            "pseudo_label",
+            paired_labels(recipe.pseudo_labels, recipe.settings.batch[1], shuffle_stream=1),
         )
-    add_losses(net, recipe, classifier(net, recipe, images, not recipe.cached), labels)
+    head = Head(net, recipe, classifier(net, recipe, images, not recipe.cached))
+    for term, weight in recipe.settings.terms.items():
+        term.add(head, weight)
+    withheld = {"loss_param": {"ignore_label": UNLABELLED}} if recipe.source_labels else {}
+    net.add("class_loss", L.SoftmaxWithLoss(head.source_scores(), labels, **withheld))
     return net.spec.to_proto()
 
 
@@ -133,7 +132,7 @@ def train_val_net(recipe: Recipe) -> Any:
     """Both nets in one, with the layers that they share written once."""
     training = list(training_net(recipe).layer)
     testing = list(testing_net(recipe).layer) if recipe.target.classes else []
-    merged = caffe_pb2.NetParameter(name=f"{recipe.method} on {recipe.backbone}")
+    merged = caffe_pb2.NetParameter(name=f"{recipe.settings.method} on {recipe.settings.backbone}")
 
     def append(layer: Any, phase: int | None) -> None:
         merged.layer.append(layer)
@@ -163,7 +162,7 @@ def deploy_net(recipe: Recipe, feature_width: int = 0) -> Any:
     inputs = net.add("data", L.Input(shape={"dim": [1, *shape]}))
     net.add("prob", L.Softmax(classifier(net, recipe, inputs, not feature_width)["fc8"]))
     proto = net.spec.to_proto()
-    proto.name = f"{recipe.method} on {recipe.backbone}"
+    proto.name = f"{recipe.settings.method} on {recipe.settings.backbone}"
     for layer in proto.layer:
         layer.ClearField("param")
         for options in (layer.convolution_param, layer.inner_product_param):

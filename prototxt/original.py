@@ -12,7 +12,7 @@ from .nets import TEST_BATCH, deploy_net, train_val_net
 from .recipe import Recipe
 from .solver import solver
 
-METHODS = ("dan", "source-only")
+ORIGINAL_METHODS = ("dan", "source-only")
 PORTABLE_BACKBONES = ("caffenet", "alexnet", "resnet50", "small")
 MMD_FIELDS = {"kernel_num": 5, "kernel_mul": 2, "fix_gamma": False}
 NOT_ADAPTED = ("slice_fc6", "mmd_fc6")
@@ -72,7 +72,7 @@ def on_device(gpu: int | None) -> dict[str, Any]:
 def original_solver(recipe: Recipe, gpu: int | None, snapshots: bool) -> Any:
     param = solver(replace(recipe, weights=None))
     param.MergeFrom(caffe_pb2.SolverParameter(**on_device(gpu)))
-    param.display = max(1, min(param.display, recipe.iterations // 20))
+    param.display = max(1, min(param.display, recipe.settings.iterations // 20))
     if param.test_iter:
         param.test_iter[0] = recipe.target.count // scoring_batch(recipe.target.count)
     if not snapshots:

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..data_prep.database import Domain
-from ..data_prep.whole import write_text
+from ..data_prep.support.atomic import write_text
 from .backbones import BACKBONES
 from .files import prototxts
-from .recipe import METHODS, Recipe, paper_loss_weights
+from .methods import PAPER_METHODS, default_weights
+from .recipe import Recipe
+from .settings import Settings
 
 Task = tuple[str, str]
 
@@ -35,6 +37,9 @@ DATASETS = {
 }
 
 
+# Sections 4.4 and 5.2 choose the loss weights by the source.
+GENTLE = {"mmd": 0.1, "confusion": 0.01, "entropy": 0.05}
+SOURCE_WEIGHTS = {W: GENTLE, D: GENTLE, "web": {"entropy": 0.1}}
 # The paper does not say which surveillance images it used, so all of its makes' are prepared.
 PREPARED_SIZES = {"surveillance": 24_900}
 
@@ -55,37 +60,30 @@ GRIDS = {
 }
 
 
+def task_weights(method: str, dataset: str | None, source: str) -> dict[str, float]:
+    """A method's usual loss weights on one of the paper's tasks; or, without a data set, on any."""
+    own = SOURCE_WEIGHTS.get(source, {}) if dataset and method in PAPER_METHODS else {}
+    return {name: own.get(name, value) for name, value in default_weights(method).items()}
+
+
 def committed_recipes() -> Iterator[Recipe]:
     """Every method on Office-31 amazon to webcam, and C2DAN on each task."""
-    caffenet = BACKBONES["caffenet"]
+    files = Path("models/caffenet.caffemodel"), BACKBONES["caffenet"].pretrained
+    mean = Path("models/imagenet_mean.binaryproto")
     for name, dataset in DATASETS.items():
-        classes = tuple(map(str, range(dataset.classes)))
+        classes, sizes = tuple(map(str, range(dataset.classes))), dataset.sizes | PREPARED_SIZES
         for task in dataset.tasks:
             source, target = (
-                Domain(
-                    Path("data", name, d),
-                    PREPARED_SIZES.get(d, dataset.sizes[d]),
-                    (3, 256, 256),
-                    classes,
-                )
-                for d in task
+                Domain(Path("data", name, d), sizes[d], (3, 256, 256), classes) for d in task
             )
-            for method in METHODS if (name, task) == ("office31", (A, W)) else ["c2dan"]:
-                place = Path(name, "_".join(task), method)
+            for method in PAPER_METHODS if (name, task) == ("office31", (A, W)) else ["c2dan"]:
+                place, weights = (
+                    Path(name, "_".join(task), method),
+                    task_weights(method, name, task[0]),
+                )
+                settings = Settings(method, "caffenet", loss_weights=weights).resolved()
                 yield Recipe(
-                    source,
-                    target,
-                    method,
-                    "caffenet",
-                    folder="prototxt" / place,
-                    snapshots="runs" / place,
-                    iterations=caffenet.iterations,
-                    conventions=caffenet.conventions,
-                    loss_weights=paper_loss_weights(source.path),
-                    weights=Path("models/caffenet.caffemodel"),
-                    pretrained=caffenet.pretrained,
-                    frozen=caffenet.frozen,
-                    mean_file=Path("models/imagenet_mean.binaryproto"),
+                    source, target, settings, "prototxt" / place, "runs" / place, *files, mean
                 )
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from caffe.proto import caffe_pb2
 
-from .backbones import BACKBONES
 from .nets import TEST_BATCH
 from .recipe import Recipe
 
@@ -20,7 +19,7 @@ def test_interval(iterations: int) -> int:
 
 def solver(recipe: Recipe) -> Any:
     """It names no solver_mode, so `caffe train` uses a GPU if there is one."""
-    backbone = BACKBONES[recipe.backbone]
+    backbone = recipe.backbone
     loads = not recipe.cached or set(recipe.pretrained) & set(backbone.pretrained_head)
     weights = (recipe.weights if loads else None, recipe.scaling)
     param = caffe_pb2.SolverParameter(
@@ -32,18 +31,18 @@ def solver(recipe: Recipe) -> Any:
         power=0.75,
         momentum=0.9,
         weight_decay=backbone.weight_decay,
-        max_iter=recipe.iterations,
-        display=20 if recipe.iterations > 20 else 1,
+        max_iter=recipe.settings.iterations,
+        display=20 if recipe.settings.iterations > 20 else 1,
         snapshot=recipe.snapshot_every,
         snapshot_prefix=str(recipe.snapshots / "snapshot"),
-        random_seed=recipe.seed,
+        random_seed=recipe.settings.seed,
     )
-    if recipe.bfloat16:
+    if recipe.settings.bfloat16:
         param.precision = param.BFLOAT16
-    if recipe.tf32:
+    if recipe.settings.tf32:
         param.precision = param.TF32
     if recipe.target.classes:
         param.test_iter.append(math.ceil(recipe.target.count / TEST_BATCH))
-        param.test_interval = test_interval(recipe.iterations)
+        param.test_interval = test_interval(recipe.settings.iterations)
         param.test_initialization = False
     return param

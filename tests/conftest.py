@@ -44,3 +44,10 @@ def domains(tmp_path_factory):
         write_classes(folder / f"{name}_images", ["ant", "bee", "cat"], count, seed)
         prepare(read_folder(folder / f"{name}_images"), folder / name, size=8)
     return folder
+
+
+@pytest.fixture
+def small_passes(monkeypatch):
+    """For a few images on a large backbone: little padding, and a narrow fc6 and fc7."""
+    monkeypatch.setattr("c2dan.prototxt.backbones.CLASSIC_WIDTH", 64)
+    monkeypatch.setattr("c2dan.tools.models.forward.BATCH", 2)

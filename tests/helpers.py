@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import cv2
@@ -12,8 +13,8 @@ import pytest
 
 import caffe
 from c2dan.data_prep.database import packed_floats, write_records
-from c2dan.tools import cli
-from c2dan.tools.weights import backbone_net
+from c2dan.tools.cli import main as cli
+from c2dan.tools.models.pretrained import backbone_net
 from caffe.proto import caffe_pb2
 
 # Long runs on a few toy images stay stable with these, on any processor.
@@ -142,6 +143,13 @@ def run_caffe(*arguments, status=0, env=None, **options):
     return done.stderr.splitlines()[-1]
 
 
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
 def last_value(log, name):
     return float(re.findall(rf"\b{name} = (\S+)", log)[-1])
 
@@ -186,7 +194,7 @@ def edit(path, old, new):
     path.write_text(text.replace(old, new))
 
 
-def write_caffenet_stand_in(folder):
+def write_caffenet_stand_in(folder, last="fc8"):
     """Random weights under the names, shapes and older message type of BVLC's file."""
     shapes = {
         "conv1": (96, 3, 11, 11),
@@ -199,7 +207,7 @@ def write_caffenet_stand_in(folder):
         "fc8": (1, 1, 1000, 4096),
     }
     net, random = caffe_pb2.NetParameter(), np.random.default_rng(0)
-    for name, shape in shapes.items():
+    for name, shape in list(shapes.items())[: list(shapes).index(last) + 1]:
         convolution = name.startswith("conv")
         added = net.layers.add(name=name, type="CONVOLUTION" if convolution else "INNER_PRODUCT")
         for size in (shape, (1, 1, 1, shape[0 if convolution else 2])):
@@ -245,3 +253,8 @@ def clusters(sizes, seed, shift=0.0, width=24):
 def write_features(path, features, labels=None):
     np.savez(path, features=features, **({} if labels is None else {"labels": labels}))
     return path
+
+
+def squeezed(text):
+    """A table without its padding."""
+    return re.sub(" +", " ", text)

@@ -1,5 +1,8 @@
 """Every argument is used, or refused."""
 
+import json
+from dataclasses import fields
+
 import numpy as np
 import pytest
 from helpers import (
@@ -16,8 +19,9 @@ from helpers import (
 
 import c2dan as api
 import caffe
-from c2dan.tools import cli
-from c2dan.tools.upstream_tools import convert_imageset
+from c2dan.prototxt.settings import Settings, flag
+from c2dan.tools.cli import main as cli
+from c2dan.tools.cli.upstream_tools import convert_imageset
 
 PAIR = "--source a --target b --out c"
 
@@ -169,3 +173,14 @@ def test_every_output_says_that_a_run_fell_back(rows, tmp_path, capsys):
         assert text.count("c2dan-plus") == text.count("source-only (c2dan-plus fell back)") > 0
     api.export(run, tmp_path / "x.onnx")
     assert b"c2dan-plus" not in (tmp_path / "x.onnx").read_bytes()
+
+
+def test_every_setting_is_recorded_and_checked_on_resuming(rows, tmp_path):
+    api.adapt(rows, rows, tmp_path, iterations=2)
+    recorded = json.loads((tmp_path / "run.json").read_text())["settings"]
+    assert recorded.keys() >= {each.name for each in fields(Settings)}
+    others = {"method": "dan", "iterations": 3, "seed": 1, "batch": (2, 3), "conventions": "paper"}
+    others |= dict.fromkeys(["numpy_layers", "bfloat16", "tune", "trust_teacher"], True)
+    for name, value in (others | {"mmd": 0.5, "confusion": 0.5, "entropy": 0.5}).items():
+        with pytest.raises(api.InputError, match=f"another.* {flag(name)[2:]} "):
+            api.adapt(rows, rows, tmp_path, **{"iterations": 2, name: value})

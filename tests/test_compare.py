@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import c2dan, c2dan_command, edit, refusal, run_caffe
+from helpers import c2dan, c2dan_command, edit, refusal, run_caffe, squeezed
 
 import caffe
-from c2dan.tools.nets import Options
+from c2dan.prototxt.settings import Settings
 from c2dan.tools.original.comparison import other_build, our_build
 from c2dan.tools.original.job import Job
 from c2dan.tools.original.measure import Build, measure, step_seconds
@@ -78,7 +78,7 @@ def test_source_only_against_stock_caffe(domains, capsys):
 
 @with_stock
 def test_without_chance_both_builds_take_the_same_steps(domains):
-    options = Options("source-only", "small", iterations=10, batch=(14, 10))
+    options = Settings("source-only", "small", iterations=10, batch=(14, 10))
     Job.open(domains / "source", domains / "target", options).write(Path("job"), None, True)
     edit(Path("job/train_val.prototxt"), "shuffle: true", "shuffle: false")
     edit(Path("job/train_val.prototxt"), "dropout_ratio: 0.5", "dropout_ratio: 0")
@@ -107,7 +107,7 @@ def test_a_summed_mmd_is_shown_as_the_mean(domains, capsys, factor):
         assert curve("other", output) == pytest.approx(curve("ours", output))
         assert np.any(curve("ours", output))
     assert ("divided by 14" in printed.out) == (factor == "rows")
-    assert "| device | GPU 0 | CPU |" in printed.out and "runs on the CPU" in printed.err
+    assert "| device | GPU 0 | CPU |" in squeezed(printed.out) and "runs on the CPU" in printed.err
     page = Path("out/report.html").read_text()
     assert page.count("<img") == 4 and "<b>" not in page and "&lt;b&gt;caffe" in page
     assert sorted(os.listdir("out/ours")) == ["train.log"]

@@ -8,12 +8,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from helpers import c2dan, refusal, write_classes, write_office
+from helpers import c2dan, refusal, squeezed, write_classes, write_office
 from scipy.io import savemat
 
-from c2dan.data_prep import compcars
 from c2dan.data_prep.database import read_domain
-from c2dan.data_prep.datasets import READERS
+from c2dan.data_prep.datasets import compcars
+from c2dan.data_prep.datasets.readers import READERS
 from c2dan.prototxt.paper import DATASETS, PREPARED_SIZES
 
 
@@ -152,7 +152,7 @@ def test_compcars_keeps_front_views_of_the_papers_makes(tmp_path, capsys):
         "--methods",
         "c2dan",
     )
-    tables = (tmp_path / "runs/report/tables.md").read_text()
+    tables = squeezed((tmp_path / "runs/report/tables.md").read_text())
     assert "| Haima | 2 | 69 | 2 | 203 |" in tables and "50.7 (" in tables and "53.0 (" in tables
     assert (
         "loss_weight: 0.1\n  include"

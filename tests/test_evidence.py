@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from helpers import clusters
 
-from c2dan.tools.embedding import unit
-from c2dan.tools.evidence import evidence, reason_to_decline
-from c2dan.tools.evidence import testimony as witness_for
+from c2dan.tools.plus.embedding import unit
+from c2dan.tools.plus.evidence import evidence, nearest_source_labels, reason_to_decline
 
 CLASSES = 20
 TRUTH = np.repeat(np.arange(CLASSES), 20)
@@ -50,25 +49,25 @@ def test_a_witness_who_sides_with_the_net_counts_against_the_teacher():
 def test_trust_falls_as_the_witness_and_the_net_part():
     (source, labels), (target, truth) = (clusters([50] * 6, seed) for seed in (1, 2))
     source, target = unit(source), unit(target)
-    witness, trust = witness_for(source, labels, target, truth)
+    witness, trust = nearest_source_labels(source, labels, target, truth)
     assert np.mean(witness == truth) > 0.8 and 0.9 < trust <= 1
     guesses = np.random.default_rng(0).permutation(truth)
-    assert witness_for(source, labels, target, guesses)[1] < 0.3
+    assert nearest_source_labels(source, labels, target, guesses)[1] < 0.3
 
 
 def test_a_source_of_one_image_per_class_gives_a_finite_trust():
     rows, labels = np.eye(3), np.arange(3)
-    assert witness_for(rows, labels, rows, labels)[1] == 1
-    assert witness_for(rows, labels, rows, labels + 1)[1] == 0
+    assert nearest_source_labels(rows, labels, rows, labels)[1] == 1
+    assert nearest_source_labels(rows, labels, rows, labels + 1)[1] == 0
 
 
 def test_a_few_source_images_that_are_nearest_to_everything_are_not_trusted():
     (source, labels), (target, _) = clusters([50] * 6, 1), clusters([50] * 6, 2, shift=50)
-    witness, _ = witness_for(unit(source), labels, unit(target), labels)
-    assert witness_for(unit(source), labels, unit(target), witness)[1] == 0
+    witness, _ = nearest_source_labels(unit(source), labels, unit(target), labels)
+    assert nearest_source_labels(unit(source), labels, unit(target), witness)[1] == 0
 
 
 def test_a_lopsided_target_needs_more_evidence():
-    assert reason_to_decline(500, 0.3, caution=0, strength=1.2) is None
-    assert "under 1.50" in reason_to_decline(500, 0.3, caution=1, strength=1.2)
-    assert reason_to_decline(500, 0.3, caution=1, strength=1.6) is None
+    assert reason_to_decline(500, 0.3, imbalance=0, strength=1.2) is None
+    assert "under 1.50" in reason_to_decline(500, 0.3, imbalance=1, strength=1.2)
+    assert reason_to_decline(500, 0.3, imbalance=1, strength=1.6) is None

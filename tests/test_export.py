@@ -15,9 +15,10 @@ from c2dan.data_prep.database import Domain
 from c2dan.data_prep.images import planes
 from c2dan.prototxt.files import readable
 from c2dan.prototxt.nets import deploy_net, transform
-from c2dan.tools.model import open_net
-from c2dan.tools.nets import Options, recipe_for
-from c2dan.tools.weights import write_mean_file
+from c2dan.prototxt.settings import Settings
+from c2dan.tools.models.forward import open_net
+from c2dan.tools.models.pretrained import mean_file
+from c2dan.tools.runs.recipes import recipe_for
 
 CLASSES = ["=1+1", "a b", "猫"]
 
@@ -38,10 +39,10 @@ def on_features(tmp_path_factory):
 def random_run(like, folder, backbone, method, shape):
     """A run folder whose weights are random, with activations of moderate size throughout."""
     domain = Domain(folder, 1, shape, tuple(CLASSES))
-    recipe = recipe_for(domain, domain, folder, Options(method, backbone, weights="none"))
+    recipe = recipe_for(domain, domain, folder, Settings(method, backbone, weights="none"))
     folder.mkdir()
     if recipe.mean_file:
-        write_mean_file(recipe.mean_file)
+        recipe.mean_file.write_bytes(mean_file())
     net, random = open_net(deploy_net(recipe)), np.random.default_rng(0)
     for name, blobs in net.params.items():
         for index, blob in enumerate(blobs):
@@ -70,10 +71,8 @@ def random_run(like, folder, backbone, method, shape):
         ("small", "c2dan", (1, 101, 110)),
     ],
 )
-def test_every_layer_gives_caffes_result(
-    on_features, tmp_path, monkeypatch, backbone, method, shape
-):
-    monkeypatch.setattr("c2dan.tools.model.BATCH", 2)
+@pytest.mark.usefixtures("small_passes")
+def test_every_layer_gives_caffes_result(on_features, tmp_path, backbone, method, shape):
     run = random_run(on_features, tmp_path / "run", backbone, method, shape)
     session = session_of(run, tmp_path / "x.onnx")
     coarse = np.random.default_rng(0).integers(0, 256, (2, 3, 3, 3), np.uint8)

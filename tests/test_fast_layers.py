@@ -415,6 +415,7 @@ def test_other_instruction_sets_and_thread_counts(isa, threads):
         "-m",
         "pytest",
         "-q",
+        "--assert=plain",
         __file__,
         "-k",
         "winograd or inner_product or steps or lrn",

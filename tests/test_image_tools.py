@@ -10,7 +10,7 @@ from helpers import last_value, layer, make_net, run_caffe, write_classes
 
 import caffe
 from c2dan.data_prep.database import read_records
-from c2dan.tools.upstream_tools import compute_image_mean, convert_imageset
+from c2dan.tools.cli.upstream_tools import compute_image_mean, convert_imageset
 from caffe.proto import caffe_pb2
 
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import c2dan as api
 from c2dan.data_prep.database import read_records
-from c2dan.data_prep.errors import InputError
 from c2dan.data_prep.lists import read_list
-from c2dan.tools.upstream_tools import convert_imageset
+from c2dan.data_prep.support.errors import InputError
+from c2dan.tools.cli.upstream_tools import convert_imageset
 
 
 def read(folder, text):

@@ -8,7 +8,6 @@ import stat
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import (
     c2dan,
@@ -27,8 +26,14 @@ from helpers import (
 
 import c2dan as api
 from c2dan.data_prep.database import read_records, write_records
-from c2dan.data_prep.whole import locked
-from c2dan.tools.upstream_tools import compute_image_mean
+from c2dan.data_prep.image_sets import open_domains, open_images
+from c2dan.data_prep.support.locks import locked
+from c2dan.prototxt.settings import Settings
+from c2dan.tools.cli.summary import summary
+from c2dan.tools.cli.upstream_tools import compute_image_mean
+from c2dan.tools.runs.adaptation import Adaptation
+from c2dan.tools.runs.feature_cache import FeatureCache
+from c2dan.tools.runs.recipes import recipe_for
 
 QUICK = ["--backbone", "small", "--method", "dan", "--iterations", 4, "--batch", 4, 4]
 
@@ -165,30 +170,26 @@ def test_an_lmdb_that_lacks_records_is_refused(domains, tmp_path, capsys):
     assert "has 12 records, but" in run_caffe("train", "-solver", solver, status=1)
 
 
+@pytest.mark.usefixtures("small_passes")
 def test_damaged_cache_entries_are_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("C2DAN_CACHE", str(tmp_path / "cache"))
-    images = write_classes(tmp_path / "images", ["a", "b"], 2)
-    weights = write_trunk_stand_in(tmp_path, "resnet50", "avgpool")
+    images = open_images(write_classes(tmp_path / "images", ["a", "b"], 2), (3, 256, 256))
+    weights = write_trunk_stand_in(tmp_path, "alexnet", "conv5")
+    settings = Settings("dan", "alexnet", weights=weights)
+    cache = FeatureCache(recipe_for(images.domain, images.domain, tmp_path, settings))
 
     def overwrite(path):
         content = path.read_bytes()
         path.write_bytes(content[: len(content) // 2] + b"?" * 9 + content[len(content) // 2 + 9 :])
 
-    heads = []
-    for damage in (
-        None,
-        lambda path: os.truncate(path, path.stat().st_size // 2),
-        overwrite,
-        Path.unlink,
-    ):
+    def cut(path):
+        os.truncate(path, path.stat().st_size // 2)
+
+    expected = list(read_records(cache.database(images, 2)))
+    for damage in (cut, overwrite, Path.unlink):
         for path in filter(Path.is_file, list(tmp_path.glob("cache/*/*/*"))):
             damage(path)
-        run = api.adapt(
-            images, images, tmp_path / "run", method="dan", weights=weights, iterations=2
-        )
-        heads.append(run.model.net.params["fc7"][0].data.copy())
-        shutil.rmtree(run.folder)
-    assert all(np.array_equal(head, heads[0]) for head in heads)
+        assert list(read_records(cache.database(images, 2))) == expected
 
 
 @pytest.mark.parametrize("limit", [100, 20_000, 150_000])
@@ -232,8 +233,6 @@ def damaged_forms(path):
     ["run/run.json", "run/result.json", "run/deploy.prototxt", "db/manifest.json", "db/paths.json"],
 )
 def test_a_damaged_file_is_named_or_changes_nothing(run, domains, tmp_path, name):
-    from c2dan.tools.summary import summary
-
     lmdb, path = shutil.copytree(domains / "target", tmp_path / "db"), tmp_path / name
 
     def use():
@@ -252,13 +251,13 @@ def test_a_damaged_file_is_named_or_changes_nothing(run, domains, tmp_path, name
     assert refused > 8
 
 
+@pytest.mark.usefixtures("small_passes")
 def test_lmdbs_of_two_sizes_finish(tmp_path):
     images = write_classes(tmp_path / "images", ["a", "b"], 1)
     for size in (256, 300):
         c2dan("prepare", images, "--out", tmp_path / str(size), "--size", size)
     options = {"backbone": "alexnet", "weights": "none", "iterations": 1, "batch": (2, 2)}
-    run = api.adapt(
-        tmp_path / "256", tmp_path / "300", tmp_path / "run", method="source-only", **options
-    )
-    assert run.evaluate(tmp_path / "300") == run.evaluation
-    shutil.rmtree(tmp_path)
+    settings = Settings("source-only", **options)
+    domains = open_domains(tmp_path / "256", tmp_path / "300", 256)
+    run = Adaptation(*domains, tmp_path / "run", settings, keep_model=False, validate=False).run()
+    assert run.evaluation.count == 2

@@ -18,9 +18,11 @@ from helpers import (
     weights_in,
 )
 
+import c2dan as api
 import caffe
+from c2dan.prototxt.methods import METHODS, PAPER_METHODS
 from c2dan.prototxt.paper import committed_files
-from c2dan.prototxt.recipe import METHODS
+from c2dan.prototxt.terms import ENTROPY
 from caffe.proto import caffe_pb2
 
 ROOT = Path(__file__).parent.parent
@@ -76,7 +78,7 @@ def test_committed_nets_have_the_papers_settings(task, weights):
     assert not solver.HasField("solver_mode")
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", PAPER_METHODS)
 def test_each_method_trains_logs_its_terms_and_deploys(domains, tmp_path, method):
     steady = STEADY[: 9 if TERMS[method] > DC else 7 if TERMS[method] else 3]
     log = run_caffe(
@@ -169,8 +171,25 @@ def test_refusals(domains, tmp_path, capsys):
 
 
 def test_the_demo_gains_eight_points(capsys):
-    c2dan("demo")
+    c2dan("demo", "--seeds", 1)
     means = dict(
         re.findall(r"^(source-only|dan|c2dan) .* (\S+)$", capsys.readouterr().out, re.MULTILINE)
     )
     assert float(means["c2dan"]) >= float(means["source-only"]) + 8 and "dan" in means
+
+
+def test_a_method_needs_no_mmd_and_is_one_entry(domains, tmp_path, monkeypatch):
+    monkeypatch.setitem(METHODS, "entropy-only", (ENTROPY,))
+    options = {"method": "entropy-only", "backbone": "small", "iterations": 4, "entropy": 0.3}
+    run = api.adapt(domains / "source", domains / "target", tmp_path, **options)
+    assert set(run.result["curves"]) == {"accuracy", "class_loss", "entropy"}
+    assert run.result["loss_weights"] == {"entropy": 0.3}
+
+
+def test_a_folders_name_changes_no_loss_weight(domains, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(domains / "source", "dslr_photos")
+    run = api.adapt(
+        "dslr_photos", domains / "target", "run", method="dan", backbone="small", iterations=1
+    )
+    assert run.result["loss_weights"] == {"mmd": 1}

@@ -14,8 +14,8 @@ from helpers import c2dan, last_value, layer, refusal, run_caffe, weights_in, wr
 import caffe
 from c2dan.data_prep.database import read_records
 from c2dan.prototxt.original import PORTABLE_BACKBONES
-from c2dan.tools.training import read_curves
-from c2dan.tools.weights import layers_in
+from c2dan.tools.models.pretrained import layers_in
+from c2dan.tools.runs.caffe_log import logged_curves
 from caffe.proto import caffe_pb2
 
 TRAIN, TEST = "include: { phase: TRAIN }", "include: { phase: TEST }"
@@ -144,7 +144,7 @@ def train(net, *flags):
     Path("net.prototxt").write_text(net)
     log = run_caffe("train", "-solver", "solver.prototxt", "-cpu", *flags)
     Path("train.log").write_text(log)
-    return read_curves(Path())
+    return logged_curves(Path())
 
 
 @pytest.mark.parametrize(("net", "term"), [(dan, "mmd"), (rtn, "entropy")])

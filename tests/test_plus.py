@@ -9,9 +9,10 @@ from helpers import c2dan, clusters, refusal, run_caffe, weights_in, write_featu
 import c2dan as api
 import caffe
 from c2dan.data_prep.database import read_records
-from c2dan.prototxt.recipe import LossWeights
-from c2dan.tools import nets, training, trials, tuning
-from c2dan.tools.nets import Options, make_recipe, write_nets
+from c2dan.prototxt.methods import OWN_WEIGHTS
+from c2dan.tools.runs import tuning
+from c2dan.tools.runs.caffe_process import CaffeProcess
+from c2dan.tools.runs.validation import hold_out
 
 on_the_cpu = pytest.mark.skipif(caffe.gpu_count() > 0, reason="runs are repeatable on the CPU")
 QUICK = {"iterations": 200, "batch": (32, 24)}
@@ -39,31 +40,32 @@ def model_of(run):
 
 def test_the_default_beats_source_only_on_new_rows_too(run, source, target, tmp_path):
     plain = api.adapt(source, target, tmp_path / "plain", method="source-only", **QUICK)
-    assert (run.settings["method"], run.settings["backbone"]) == ("c2dan-plus", "features")
+    assert (run.settings.method, run.settings.backbone) == ("c2dan-plus", "features")
     assert run.evaluation.accuracy > plain.evaluation.accuracy + 0.05
     fresh = write_features(tmp_path / "fresh.npz", *clusters([40] * 6, 3, shift=1.2))
     assert run.evaluate(fresh).accuracy > plain.evaluate(fresh).accuracy + 0.05
 
 
 @pytest.mark.parametrize(
-    ("source_sizes", "sizes", "shift"),
+    ("source_sizes", "sizes", "shift", "gain"),
     [
-        ([50] * 6, [90, 0, 0, 90, 0, 0], 1.2),
-        ([50] * 6, [8, 200, 8, 8, 8, 8], 0.5),
-        ([50] * 6, [6] * 6, 0.5),
-        ([50] * 6, [50] * 6, 0),
-        ([100, 100], [30, 270], 0.5),
+        ([50] * 6, [90, 0, 0, 90, 0, 0], 1.2, -0.01),
+        ([50] * 6, [8, 200, 8, 8, 8, 8], 0.5, -0.01),
+        ([50] * 6, [6] * 6, 0.5, -0.01),
+        ([50] * 6, [50] * 6, 0, -0.01),
+        ([100, 100], [30, 270], 0.5, -0.01),
+        ([50] * 6, [60, 50, 40, 40, 30, 20], 1.2, 0.05),
     ],
-    ids=["lacking", "dominated", "few", "the source's own", "two classes"],
+    ids=["lacking", "dominated", "few", "the source's own", "two classes", "uneven"],
 )
-def test_no_harm(tmp_path, source_sizes, sizes, shift):
+def test_it_gains_where_it_can_and_does_no_harm(tmp_path, source_sizes, sizes, shift, gain):
     source = write_features(tmp_path / "source.npz", *clusters(source_sizes, 1))
     target = write_features(tmp_path / "target.npz", *clusters(sizes, 2, shift))
     plain, plus = (
         api.adapt(source, target, tmp_path / method, method=method, **QUICK).evaluation.accuracy
         for method in ("source-only", "c2dan-plus")
     )
-    assert plus >= plain - 0.01
+    assert plus >= plain + gain
 
 
 @on_the_cpu
@@ -95,9 +97,9 @@ def test_a_trusted_teacher_is_followed_on_a_small_target(source, tmp_path):
         for trust in (False, True)
     )
     assert trusting.evaluation.accuracy > careful.evaluation.accuracy + 0.05
-    with pytest.raises(api.InputError, match="another trust_teacher"):
+    with pytest.raises(api.InputError, match="another trust-teacher"):
         api.adapt(source, target, careful.folder, trust_teacher=True, **QUICK)
-    with pytest.raises(api.InputError, match="no teacher"):
+    with pytest.raises(api.InputError, match="--trust-teacher has no effect"):
         api.adapt(source, target, tmp_path / "dan", method="dan", trust_teacher=True)
 
 
@@ -138,7 +140,7 @@ def test_held_out_labels_do_not_reach_a_trial(tmp_path):
 
 def test_a_tenth_of_each_class_is_held_out():
     labels = np.repeat([0, 1, 2], [100, 5, 4])
-    assert np.bincount(labels[trials.hold_out(labels)], minlength=3).tolist() == [10, 1, 0]
+    assert np.bincount(labels[hold_out(labels)], minlength=3).tolist() == [10, 1, 0]
 
 
 @on_the_cpu
@@ -146,7 +148,7 @@ def test_a_tenth_of_each_class_is_held_out():
 def test_a_run_stopped_between_its_trainings_continues_after_a_move(
     run, source, target, tmp_path, monkeypatch, finished
 ):
-    done, train = [], training.train
+    done, train = [], CaffeProcess.train
 
     def train_and_stop(*arguments):
         done.append(train(*arguments))
@@ -154,7 +156,7 @@ def test_a_run_stopped_between_its_trainings_continues_after_a_move(
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(training, "train", train_and_stop)
+        patch.setattr(CaffeProcess, "train", train_and_stop)
         api.adapt(source, target, tmp_path / "stopped", **QUICK)
     moved = (tmp_path / "stopped").rename(tmp_path / "moved")
     with pytest.raises(api.InputError, match="another seed"):
@@ -164,21 +166,20 @@ def test_a_run_stopped_between_its_trainings_continues_after_a_move(
 
 
 def test_tune_trains_with_the_best_trials_weights_and_prints_a_summary(
-    source, target, tmp_path, capsys
+    source, target, tmp_path, capsys, monkeypatch
 ):
-    command = ["adapt", "--source", source, "--target", target, "--iterations", 80, "--tune"]
+    monkeypatch.setitem(OWN_WEIGHTS, "c2dan", {"entropy": 30})  # The usual weight ruins training.
+    command = ["adapt", "--source", source, "--target", target, "--iterations", 100, "--tune"]
     c2dan(*command, "--method", "c2dan", "--lambda", 0.2, "--gamma", 0, "--out", tmp_path / "run")
     printed, run = capsys.readouterr().out, api.Run(tmp_path / "run")
-    tried = run.result["trials"]
-    assert sorted(tuple(each["loss_weights"].values()) for each in tried) == [
-        (0.2, 0, entropy) for entropy in tuning.ENTROPIES
-    ]
-    best = max(tried, key=lambda each: each["held_out_right"])["loss_weights"]
-    assert run.result["loss_weights"] == best
-    assert f"loss_weight: {best['entropy']}" in (run.folder / "train_val.prototxt").read_text()
+    right = {tuple(t["loss_weights"].values()): t["held_out_right"] for t in run.result["trials"]}
+    assert sorted(right) == [(0.2, 0, entropy) for entropy in (*tuning.ENTROPIES, 30)]
+    chosen = tuple(run.result["loss_weights"].values())
+    assert right[chosen] == max(right.values()) > right[0.2, 0, 30]
+    assert f"loss_weight: {chosen[2]}" in (run.folder / "train_val.prototxt").read_text()
     for words in ("Held-out source accuracy", "of 30 images", "Predicted class mix", "before"):
         assert words in printed
-    assert "no loss weight left" in refusal(
+    assert "--tune has no effect" in refusal(
         capsys, *command, "--method", "source-only", "--out", tmp_path / "other"
     )
 
@@ -191,23 +192,12 @@ def test_tuning_reads_no_target_label(source, target, tmp_path):
     assert labelled.result["trials"] == blind.result["trials"] and len(blind.result["trials"]) == 3
 
 
-def test_tuning_rejects_usual_weights_that_ruin_training(source, target, tmp_path, monkeypatch):
-    monkeypatch.setattr(nets, "usual_loss_weights", lambda *_: LossWeights(0, 0, 30))
-    options = {"method": "c2dan", "iterations": 100, "mmd": 0, "confusion": 0}
-    run = api.adapt(source, target, tmp_path / "run", tune=True, **options)
-    assert run.result["trials"][-1]["loss_weights"]["entropy"] == 30
-    assert run.result["loss_weights"]["entropy"] in tuning.ENTROPIES
-
-
 def test_tuning_leaves_out_weights_that_diverge(source, target, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(tuning, "ALIGNMENTS", [(1e38, 0)])
+    monkeypatch.setattr(tuning, "ALIGNMENTS", [(2e9, 0)])
     run = api.adapt(source, target, tmp_path / "run", method="dan", iterations=40, tune=True)
     assert len(run.result["trials"]) == 1 and "Trial 2 is left out" in capsys.readouterr().err
 
 
-def test_prototxts_alone_are_refused(domains, tmp_path):
-    recipe = make_recipe(
-        domains / "source", domains / "target", tmp_path, Options("c2dan-plus", "small")
-    )
-    with pytest.raises(api.InputError, match="'c2dan adapt' runs it"):
-        write_nets(recipe, tmp_path)
+def test_prototxts_alone_are_refused(domains, tmp_path, capsys):
+    pair = ["--source", domains / "source", "--target", domains / "target", "--out", tmp_path]
+    assert "'c2dan adapt' runs it" in refusal(capsys, "nets", *pair, "--method", "c2dan-plus")

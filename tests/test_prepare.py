@@ -2,12 +2,11 @@ import json
 import shutil
 import signal
 import subprocess
-import time
 
 import cv2
 import numpy as np
 import pytest
-from helpers import c2dan, c2dan_command, refusal, write_classes
+from helpers import c2dan, c2dan_command, refusal, wait_for, write_classes
 
 import caffe
 from c2dan.data_prep.classes import class_key
@@ -125,8 +124,7 @@ def test_a_killed_conversion_leaves_no_database_and_can_be_run_again(tmp_path):
     process = subprocess.Popen(
         c2dan_command("prepare", images, "--out", tmp_path / "db", "--size", 1024)
     )
-    while process.poll() is None and not (tmp_path / ".db.c2dan-draft/db/data.mdb").exists():
-        time.sleep(0.001)
+    wait_for((tmp_path / ".db.c2dan-draft/db/data.mdb").exists)
     process.kill()
     assert process.wait() == -signal.SIGKILL and not (tmp_path / "db").exists()
     assert len(contents(prepared(images, tmp_path / "db"))) == 200

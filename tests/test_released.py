@@ -44,7 +44,7 @@ def test_finished_runs_are_reported_and_not_trained_again():
     assert Path("runs/taught/result.json").read_bytes() == before
     c2dan("report", "runs", "--out", "runs/taught/report")
     tables = Path("runs/taught/report/tables.md").read_text()
-    assert "| dan |" in tables and "source-only (c2dan-plus fell back)" in tables
+    assert "| dan " in tables and "source-only (c2dan-plus fell back)" in tables
 
 
 def test_a_stopped_run_continues():

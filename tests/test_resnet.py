@@ -6,7 +6,7 @@ from helpers import assert_close, c2dan
 from numpy.lib.stride_tricks import sliding_window_view
 
 from c2dan.prototxt.backbones import TORCH_INPUT
-from c2dan.tools.weights import backbone_net
+from c2dan.tools.models.pretrained import backbone_net
 
 
 def windows(x, size, stride, fill=0):

@@ -5,7 +5,6 @@ import json
 import shutil
 import signal
 import subprocess
-import time
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from helpers import (
     refusal,
     repeatable,
     run_caffe,
+    wait_for,
     weights_in,
     write_classes,
     write_trunk_stand_in,
@@ -24,8 +24,8 @@ from helpers import (
 
 import c2dan as api
 from c2dan.data_prep.database import read_records
-from c2dan.tools import features
-from c2dan.tools.weights import backbone_net
+from c2dan.data_prep.support.locks import locked
+from c2dan.tools.models.pretrained import backbone_net
 
 # These domains are so small that a run would fall back, and leave the teacher's part untested.
 QUICK = [
@@ -154,12 +154,12 @@ def test_bad_images_are_named_before_training_and_the_folder_stays_usable(
 
 @repeatable
 def test_a_stopped_run_continues_after_a_move(domains, tmp_path):
-    arguments = ["adapt", *pair(domains), *QUICK, *STEADY, "--iterations", 600, "--out"]
+    lmdbs = ["--source", domains / "source", "--target", domains / "target"]
+    arguments = ["adapt", *lmdbs, *QUICK, *STEADY, "--iterations", 600, "--out"]
     c2dan(*arguments, tmp_path / "whole")
     log = tmp_path / "stopped/train.log"
     with subprocess.Popen(c2dan_command(*arguments, log.parent)) as process:
-        while process.poll() is None and not (log.exists() and "Iteration 20 " in log.read_text()):
-            time.sleep(0.005)
+        wait_for(lambda: log.exists() and "Iteration 20 " in log.read_text())
         process.terminate()
     assert process.returncode == 128 + signal.SIGTERM
     with pytest.raises(api.InputError, match="unfinished"):
@@ -171,39 +171,27 @@ def test_a_stopped_run_continues_after_a_move(domains, tmp_path):
     assert api.Run(moved).result == api.Run(tmp_path / "whole").result
 
 
-def test_a_frozen_trunks_features_are_computed_once_and_shared(domains, tmp_path, monkeypatch):
-    weights = write_trunk_stand_in(tmp_path, "alexnet", "conv5")
-    options = {
-        "backbone": "alexnet",
-        "weights": weights,
-        "freeze": "conv5",
-        "iterations": 3,
-        "batch": (4, 4),
-    }
-    first = api.adapt(
-        domains / "source_images",
-        domains / "target_images",
-        tmp_path / "first",
-        trust_teacher=True,
-        **options,
-    )
+@pytest.mark.usefixtures("small_passes")
+def test_a_frozen_trunks_features_are_computed_once_and_shared(tmp_path, monkeypatch):
+    monkeypatch.setenv("C2DAN_CACHE", str(tmp_path / "cache"))
+    source, target = (write_classes(tmp_path / str(n), ["a", "b"], n, n) for n in (3, 4))
+    options = {"weights": write_trunk_stand_in(tmp_path, "resnet50", "avgpool"), "iterations": 3}
+    first = api.adapt(source, target, tmp_path / "first", trust_teacher=True, **options)
     assert "conv1" not in (tmp_path / "first/train_val.prototxt").read_text()
-    assert len(list(read_records(tmp_path / "first/pseudo_labels"))) == 21 * features.VIEWS
-    assert first.evaluate(domains / "target_images") == first.evaluation
-    assert first.evaluation.accuracy == pytest.approx(
-        first.result["curves"]["accuracy"][-1][1], abs=1e-6
-    )
-    monkeypatch.setattr(features, "Model", None)  # Any more computing fails.
-    monkeypatch.setattr(features, "locked", None)  # So does waiting for another process.
-    renamed = shutil.copytree(domains / "target_images/bee", tmp_path / "renamed")
-    assert (
-        api.adapt(
-            domains / "target_images", renamed, tmp_path / "second", method="dan", seed=1, **options
-        ).evaluation
-        is None
-    )
+    assert len(list(read_records(tmp_path / "first/pseudo_labels"))) == 8 * 2  # views
+    assert first.evaluate(target) == first.evaluation
+    logged = first.result["curves"]["accuracy"][-1][1]
+    assert first.evaluation.accuracy == pytest.approx(logged, abs=1e-6)
+
+    # To compute more features, a run would wait for this lock, and change the store.
+    (store,) = tmp_path.glob("cache/features/*/features.sqlite")
+    before, renamed = store.read_bytes(), shutil.copytree(source / "b", tmp_path / "renamed")
+    with locked(store.parent):
+        second = api.adapt(target, renamed, tmp_path / "second", method="dan", seed=1, **options)
+    assert second.evaluation is None and store.read_bytes() == before
 
 
+@pytest.mark.usefixtures("small_passes")
 def test_resnet50_is_the_default_and_its_upper_blocks_can_be_tuned(tmp_path, capsys):
     images, weights = (
         write_classes(tmp_path / "images", ["a", "b"], 1),
@@ -226,7 +214,7 @@ def test_resnet50_is_the_default_and_its_upper_blocks_can_be_tuned(tmp_path, cap
         2,
     ]
     assert "no fc6" in refusal(capsys, *arguments, "--method", "dan-dc6")
-    c2dan(*arguments, "--freeze", "layer3")
+    c2dan(*arguments, "--freeze", "layer3", "--method", "dan")
     tuned, start = api.Run(tmp_path / "run").model.net, backbone_net("resnet50", "avgpool")
     start.copy_from(weights)
     changed = {

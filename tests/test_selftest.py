@@ -4,7 +4,7 @@ import numpy as np
 from helpers import c2dan_command
 
 import caffe
-from c2dan.tools.selftest.command import report
+from c2dan.tools.selftest.checks import report
 from c2dan.tools.selftest.layers import worst_error
 
 

@@ -13,7 +13,7 @@ import caffe
 from c2dan import Run
 from c2dan.data_prep.database import read_records
 from c2dan.layers import numpy_layers
-from c2dan.tools.upstream_tools import compute_image_mean, convert_imageset
+from c2dan.tools.cli.upstream_tools import compute_image_mean, convert_imageset
 
 STOCK = os.environ.get("C2DAN_STOCK_CAFFE")
 pytestmark = pytest.mark.skipif(not STOCK, reason="C2DAN_STOCK_CAFFE names no stock build")

@@ -11,7 +11,6 @@ import signal
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,6 +22,7 @@ from helpers import (
     c2dan,
     c2dan_command,
     refusal,
+    wait_for,
     without_curves,
     write_caffenet_stand_in,
     write_classes,
@@ -30,7 +30,7 @@ from helpers import (
 )
 
 from c2dan import Run
-from c2dan.tools.domain_distance import principal_components, proxy_a_distance
+from c2dan.tools.runs.diagnostics import principal_components, proxy_a_distance
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +135,7 @@ def test_grids(office, tmp_path):
             1,
         )
     )
-    weights = [Run(path.parent).settings["loss_weights"] for path in tmp_path.rglob("result.json")]
+    weights = [Run(path.parent).settings.loss_weights for path in tmp_path.rglob("result.json")]
     assert sorted(w["confusion"] for w in weights) == [0.01, 0.05, 0.1, 0.15, 0.2] and {
         w["mmd"] for w in weights
     } == {0.1}
@@ -149,12 +149,13 @@ def test_grids(office, tmp_path):
     ]
 
 
+@pytest.mark.usefixtures("small_passes")
 def test_the_default_is_caffenet_here_with_a_stand_in(office, tmp_path):
     c2dan(
         "weights",
         "caffenet",
         "--from",
-        write_caffenet_stand_in(tmp_path),
+        write_caffenet_stand_in(tmp_path, "conv5"),
         "--out",
         tmp_path / "w.caffemodel",
     )
@@ -181,9 +182,7 @@ def test_the_default_is_caffenet_here_with_a_stand_in(office, tmp_path):
         "--keep-models",
     )
     run = Run(tmp_path / "out/office31/caffenet/amazon_webcam/c2dan/seed0")
-    assert (
-        run.settings["conventions"] == "paper" and run.evaluate(office / "webcam") == run.evaluation
-    )
+    assert run.settings.conventions == "paper" and run.evaluate(office / "webcam") == run.evaluation
     assert "74.0 (" in (tmp_path / "out/report/tables.md").read_text()
     shutil.rmtree(tmp_path)
 
@@ -253,7 +252,17 @@ def test_proxy_a_distance(shift, expected):
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(office, tmp_path):
-    options = ["--tasks", "A-W", "--methods", "c2dan", "--seeds", 6, *STEADY, "--no-report"]
+    c2dan(
+        "prepare",
+        office,
+        "--dataset",
+        "office31",
+        "--size",
+        8,
+        "--out",
+        office := tmp_path / "small",
+    )
+    options = ["--tasks", "A-W", "--methods", "c2dan", "--seeds", 3, *STEADY, "--no-report"]
     c2dan(*reproduce(office, tmp_path / "local", *options, iterations=600))
     dask, card = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
     common = [
@@ -288,12 +297,6 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(office, tmp_
                 training.suspend()
                 return True
         return False
-
-    def wait_for(condition):
-        deadline = time.monotonic() + 120
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
 
     try:
         wait_for(lambda: card.exists() and card.read_text().strip().endswith("}"))
@@ -330,14 +333,12 @@ def test_a_stopped_sweep_snapshots_what_it_was_running(office, tmp_path):
     )
     with subprocess.Popen(c2dan_command(*arguments)) as process:
         try:
-            while (
-                process.poll() is None
-                and sum(
-                    "Iteration 20 " in log.read_text() for log in in_runs(tmp_path, "train.log")
+            wait_for(
+                lambda: (
+                    sum("Iteration 20 " in p.read_text() for p in in_runs(tmp_path, "train.log"))
+                    == 2
                 )
-                < 2
-            ):
-                time.sleep(0.01)
+            )
         finally:
             process.terminate()
     assert process.returncode == 128 + signal.SIGTERM

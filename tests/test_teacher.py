@@ -8,9 +8,9 @@ from helpers import clusters
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 
-from c2dan.tools import embedding, teacher
-from c2dan.tools.embedding import Embedding, unit
-from c2dan.tools.offset import estimate_offset
+from c2dan.tools.plus import embedding, teacher
+from c2dan.tools.plus.embedding import Embedding, unit
+from c2dan.tools.plus.offset import estimate_offset
 
 
 def taught(source, labels, target):
@@ -53,12 +53,12 @@ def test_one_image_and_identical_images_are_labelled():
     assert len(taught(0 * source, labels, 0 * source)) == 40
 
 
-def test_caution_follows_the_predicted_mix():
-    def caution(sizes):
-        return teacher.caution_for(np.repeat(np.eye(len(sizes)), sizes, axis=0))
+def test_imbalance_follows_the_predicted_mix():
+    def imbalance(sizes):
+        return teacher.imbalance_of(np.repeat(np.eye(len(sizes)), sizes, axis=0))
 
-    assert caution([9, 11, 10, 12]) == 0 and caution([10, 10, 0, 0]) == caution([10, 90]) == 1
-    assert 0 < caution([25, 75]) < 1
+    assert imbalance([9, 11, 10, 12]) == 0 and imbalance([10, 10, 0, 0]) == imbalance([10, 90]) == 1
+    assert 0 < imbalance([25, 75]) < 1
 
 
 def test_em_recovers_a_known_mix():

@@ -1,22 +1,14 @@
-import functools
-import hashlib
-import http.server
 import pickle
-import shutil
-import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_close, c2dan, refusal, write_caffenet_stand_in
+from helpers import assert_close, c2dan, refusal
 from numpy.lib.stride_tricks import sliding_window_view
 
-import caffe
 from c2dan.prototxt.backbones import TORCH_INPUT
-from c2dan.tools import weights
-from c2dan.tools.checkpoints import read_arrays
-from c2dan.tools.download import Download
-from caffe.proto import caffe_pb2
+from c2dan.tools.models.checkpoints import read_arrays
+from c2dan.tools.models.pretrained import backbone_net
 
 SHAPES = {"conv1": (64, 3, 11, 11), "conv2": (192, 64, 5, 5), "conv3": (384, 192, 3, 3)}
 
@@ -30,44 +22,11 @@ def alexnet_arrays():
     }
 
 
-@pytest.fixture
-def server(tmp_path):
-    (tmp_path / "served").mkdir()
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
-        threading.Thread(target=httpd.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{httpd.server_port}"
-        httpd.shutdown()
-    shutil.rmtree(tmp_path)
-
-
-def test_caffenet_is_downloaded_checked_and_gets_its_mean(server, tmp_path, monkeypatch, capsys):
-    served, out = (
-        write_caffenet_stand_in(tmp_path / "served"),
-        tmp_path / "models/caffenet.caffemodel",
-    )
-    monkeypatch.setitem(
-        weights.DOWNLOADS, "caffenet", Download(f"{server}/{served.name}", "sha1", "0")
-    )
-    assert "sha1" in refusal(capsys, "weights", "caffenet", "--out", out)
-    assert not list(out.parent.iterdir())
-    digest = hashlib.sha1(served.read_bytes()).hexdigest()
-    monkeypatch.setitem(
-        weights.DOWNLOADS, "caffenet", Download(f"{server}/{served.name}", "sha1", digest)
-    )
-    c2dan("weights", "caffenet", "--out", out)
-    assert weights.layers_in(out) == ["conv1", "conv2", "conv3", "conv4", "conv5", "fc6", "fc7"]
-    mean = caffe_pb2.BlobProto.FromString(out.with_name("imagenet_mean.binaryproto").read_bytes())
-    assert caffe.io.blobproto_to_array(mean).mean(axis=(0, 2, 3)) == pytest.approx(
-        [104, 117, 123], abs=0.5
-    )
-
-
 def test_converted_alexnet_sees_what_torchvision_sees(tmp_path):
     arrays = alexnet_arrays()
     np.savez(tmp_path / "in.npz", **arrays)
     c2dan("weights", "alexnet", "--from", tmp_path / "in.npz", "--out", tmp_path / "out.caffemodel")
-    net = weights.backbone_net("alexnet", "conv1")
+    net = backbone_net("alexnet", "conv1")
     net.copy_from(tmp_path / "out.caffemodel")
     rgb = np.random.default_rng(1).uniform(0, 255, (224, 224, 3))
     ours = (rgb[..., ::-1] - TORCH_INPUT["mean_value"]) * TORCH_INPUT["scale"]

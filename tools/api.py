@@ -3,13 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from ..data_prep.errors import InputError
-from ..data_prep.image_sets import open_images
-from ..prototxt.backbones import BACKBONES, FEATURES
-from ..prototxt.recipe import PLUS
-from .adaptation import Adaptation
-from .nets import Options, switch
-from .run import Evaluation, Location, Prediction, Run, as_path
+from ..data_prep.image_sets import open_domains
+from ..data_prep.support.errors import InputError
+from ..prototxt.backbones import BACKBONES, DEFAULT_BACKBONE, FEATURES
+from ..prototxt.settings import Settings
+from .runs.adaptation import Adaptation
+from .runs.run import Evaluation, Location, Prediction, Run, as_path
 
 __all__ = [
     "Evaluation",
@@ -28,38 +27,24 @@ def adapt(
     target: Location,
     out: Location,
     *,
-    method: str = PLUS,
-    backbone: str | None = None,
-    iterations: int | None = None,
-    seed: int = 0,
-    tune: bool = False,
-    trust_teacher: bool = False,
     unlabelled: bool = False,
     skip_bad: bool = False,
-    **more: Any,
+    **settings: Any,
 ) -> Run:
     """Trains on a labelled `source` for `target`, into the run folder `out`, or continues there.
 
-    Each domain is a folder, a list file, an LMDB or a file of features. The backbone for images
-    is resnet50 unless one is named. The target's labels, if it has any, are only used for scoring;
-    `unlabelled` ignores them. `tune` chooses the loss weights that are not given. `trust_teacher`
-    keeps c2dan-plus from falling back to source-only. `more` takes the other fields of `Options`.
+    Each domain is a folder, a list file, an LMDB or a file of features. The target's labels, if it
+    has any, are only used for scoring; `unlabelled` ignores them. The `settings` are the options of
+    `c2dan adapt --help`, such as `method`, `backbone`, `seed` and `trust_teacher`. The loss weights
+    are `mmd`, `confusion` and `entropy`.
     """
-    options = Options(method, backbone or "resnet50", iterations, seed, **more)
-    options.require_used([method])
-    side = BACKBONES[options.backbone].side
-    sources = open_images(as_path(source), (3, side, side), skip_bad=skip_bad)
-    if backbone is None and sources.domain.holds_features:
-        options = replace(options, backbone=FEATURES)
+    chosen = Settings.of(**settings)
+    chosen.require_used()
+    side = BACKBONES[chosen.backbone or DEFAULT_BACKBONE].side
+    domains = open_domains(as_path(source), as_path(target), side, unlabelled, skip_bad)
+    usual = FEATURES if domains[0].domain.holds_features else DEFAULT_BACKBONE
     return Adaptation(
-        sources,
-        open_images(
-            as_path(target), sources.domain.shape, not unlabelled, skip_bad, sources.domain.columns
-        ),
-        as_path(out),
-        options,
-        tune=switch("tune", tune),
-        trust_teacher=switch("trust_teacher", trust_teacher),
+        *domains, as_path(out), replace(chosen, backbone=chosen.backbone or usual)
     ).run()
 
 
@@ -79,6 +64,6 @@ def evaluate(run: Run | Location, labelled: Location, *, skip_bad: bool = False)
 
 def export(run: Run | Location, out: Location) -> str:
     """Writes the whole classifier as an ONNX model. Returns its input and outputs, in words."""
-    from .export import write_onnx  # onnx is slow to import.
+    from .models.export import write_onnx  # onnx is slow to import.
 
     return write_onnx(opened(run), as_path(out))

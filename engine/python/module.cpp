@@ -4,6 +4,7 @@
 #include "engine/base/random.hpp"
 #include "engine/base/run.hpp"
 #include "engine/data/data_layer.hpp"
+#include "engine/hooks/events.hpp"
 #include "engine/python/binding.hpp"
 
 int caffe_main(int argc, char** argv);
@@ -19,7 +20,16 @@ int RunTool(vector<string> arguments) {
   vector<char*> argv;
   for (string& argument : kept) argv.push_back(argument.data());
   argv.push_back(nullptr);
-  return caffe_main(kept.size(), argv.data());
+  try {
+    return caffe_main(kept.size(), argv.data());
+  } catch (const std::exception& error) {
+    Event event;
+    event.set_kind(Event::FAILED);
+    const auto text = py::bytes(error.what()).attr("decode")("utf-8", "replace");
+    event.set_message(text.cast<string>());
+    events::Report(event);
+    throw;
+  }
 }
 
 void InitLog(std::optional<int> level, std::optional<bool> to_stderr) {

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import caffe
 
-from ...data_prep.errors import InputError
-from ...data_prep.whole import require_new
+from ...data_prep.support.atomic import require_new
+from ...data_prep.support.errors import InputError
 from ...prototxt.files import check
 from ...prototxt.original import PROBE_ROWS, probe_solver
-from ...prototxt.recipe import SOURCE_ONLY, Recipe
-from ..nets import with_fetched_weights
+from ...prototxt.recipe import Recipe
+from ..runs.caffe_process import COMMAND
+from ..runs.recipes import with_fetched_weights
 from .job import Job
 from .measure import Build, Measurement, measure
 
@@ -37,10 +38,9 @@ def other_build(program: str, gpu: int | None) -> Build:
 
 def our_build(gpu: int | None) -> Build:
     """Without that GPU it takes the CPU, where accuracy and losses still compare."""
-    command = [sys.executable, "-P", "-m", "caffe", "train"]
     if gpu is not None and gpu < caffe.gpu_count():
-        return Build("ours", command, gpu)
-    return Build("ours", [*command, "-cpu"], None)
+        return Build("ours", COMMAND, gpu)
+    return Build("ours", [*COMMAND, "-cpu"], None)
 
 
 def probe(build: Build, adapts: bool) -> float:
@@ -76,7 +76,7 @@ def as_means(measured: Measurement, divisor: int) -> Measurement:
 
 def compare(job: Job, program: str, out: Path, gpu: int | None) -> Comparison:
     """Whatever can be refused is refused before anything is downloaded or written."""
-    adapts = job.recipe.terms != SOURCE_ONLY
+    adapts = job.recipe.settings.reads_target
     if adapts and gpu is None:
         raise InputError(
             "In CPU mode the original's MMD layer does nothing, so it would not adapt. "
@@ -85,16 +85,16 @@ def compare(job: Job, program: str, out: Path, gpu: int | None) -> Comparison:
     require_new(out)
     check(job.recipe)
     builds = {build.name: build for build in (other_build(program, gpu), our_build(gpu))}
-    divisor = max(job.options.batch) if sums_mmd(builds["other"], adapts) else 1
+    divisor = max(job.settings.batch) if sums_mmd(builds["other"], adapts) else 1
     if builds["ours"].gpu != gpu:
         print(f"This build finds no GPU {gpu}, so its half runs on the CPU.", file=sys.stderr)
-    job = replace(job, options=with_fetched_weights(job.options))
+    job = replace(job, settings=with_fetched_weights(job.settings))
     job.write(out, gpu, snapshots=False)
     recipe, measured = job.recipe, {}
     flags = ["-weights", str(recipe.weights)] if recipe.weights else []
     for name, build in builds.items():
         try:
-            measured[name] = measure(build, out, flags, recipe.iterations)
+            measured[name] = measure(build, out, flags, recipe.settings.iterations)
         except InputError as error:
             log = out / name / "train.log"
             raise InputError(f"Training failed: {error}. The log is {log}.") from None

@@ -2,38 +2,37 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from ...data_prep.classes import match_classes, require_same_numbers
-from ...data_prep.errors import InputError
-from ...data_prep.image_sets import ImageSet, open_images
-from ...data_prep.whole import require_new, whole
+from ...data_prep.image_sets import ImageSet, open_domains
+from ...data_prep.support.atomic import atomic_write, require_new
+from ...data_prep.support.errors import InputError
 from ...prototxt.backbones import BACKBONES
-from ...prototxt.original import METHODS, PORTABLE_BACKBONES, original_prototxts
-from ...prototxt.recipe import LOSS_SYMBOLS, Recipe
-from ..nets import Options, recipe_for
-from ..weights import MEAN_FILE, write_mean_file
+from ...prototxt.original import ORIGINAL_METHODS, PORTABLE_BACKBONES, original_prototxts
+from ...prototxt.recipe import Recipe
+from ...prototxt.settings import NONE, Settings, flag
+from ..runs.recipes import fixed_files, recipe_for
 
-OPTIONS = ("method", "backbone", "iterations", "seed", "weights", "freeze", "mmd", "batch")
+SETTINGS = ("method", "backbone", "iterations", "seed", "weights", "freeze", "mmd", "batch")
 
 
-def as_in_the_original(options: Options) -> Options:
-    """Unless told otherwise, nothing is frozen and MMD weighs 1, whatever the source."""
-    for chosen, choices in ((options.method, METHODS), (options.backbone, PORTABLE_BACKBONES)):
-        if chosen not in choices:
-            raise InputError(f"The original's set-up takes {' or '.join(choices)}, not {chosen}.")
-    options.require_used([options.method])
-    for name, value in asdict(options).items():
-        if name not in OPTIONS and value != getattr(Options, name):
-            flag = LOSS_SYMBOLS.get(name, name).replace("_", "-")
-            raise InputError(f"The original's set-up has no --{flag}.")
-    return replace(
-        options, freeze=options.freeze or "none", mmd=1 if options.mmd is None else options.mmd
-    )
+def as_in_the_original(settings: Settings) -> Settings:
+    """Unless told otherwise, nothing is frozen."""
+    for chosen, known in (
+        (settings.method, ORIGINAL_METHODS),
+        (settings.backbone, PORTABLE_BACKBONES),
+    ):
+        if chosen not in known:
+            raise InputError(f"The original's set-up takes {' or '.join(known)}, not {chosen}.")
+    settings.require_used()
+    for name in settings.changed_from(Settings(), SETTINGS):
+        raise InputError(f"The original's set-up has no {flag(name)}.")
+    return replace(settings, freeze=settings.freeze or NONE)
 
 
 def write_images(images: ImageSet, folder: Path, name: str) -> list[str]:
@@ -63,39 +62,31 @@ def labels_of(images: ImageSet, classes: Sequence[str]) -> list[int | None]:
 class Job:
     source: ImageSet
     target: ImageSet
-    options: Options
+    settings: Settings
 
     @classmethod
-    def open(
-        cls,
-        source: Path,
-        target: Path,
-        options: Options,
-        unlabelled: bool = False,
-        skip_bad: bool = False,
-    ) -> "Job":
-        options = as_in_the_original(options)
-        side = BACKBONES[options.backbone].side
-        sources = open_images(source, (3, side, side), True, skip_bad)
-        targets = open_images(target, sources.domain.shape, not unlabelled, skip_bad)
+    def open(cls, source: Path, target: Path, settings: Settings, *reading: bool) -> "Job":
+        """`reading` is `unlabelled` and `skip_bad`."""
+        settings = as_in_the_original(settings)
+        sources, targets = open_domains(source, target, BACKBONES[settings.backbone].side, *reading)
         require_same_numbers(sources.numbered_folders, targets.numbered_folders, target)
-        return cls(sources, targets, options)
+        return cls(sources, targets, settings)
 
     @property
     def recipe(self) -> Recipe:
         """Its files are named from the job's folder, which may move to another machine."""
-        return recipe_for(self.source.domain, self.target.domain, Path(), self.options)
+        return recipe_for(self.source.domain, self.target.domain, Path(), self.settings)
 
     def write(self, out: Path, gpu: int | None, snapshots: bool) -> None:
         recipe = self.recipe
         files = original_prototxts(recipe, gpu, snapshots)
-        with whole(out) as folder:
+        with atomic_write(out) as folder:
             require_new(out)
             folder.mkdir()
             for name, text in files.items():
                 (folder / name).write_text(text)
-            if recipe.mean_file:
-                write_mean_file(folder / MEAN_FILE)
+            for name, content in fixed_files(recipe).items():
+                (folder / name).write_bytes(content)
             classes = recipe.source.classes
             sources = write_images(self.source, folder, "source")
             write_list(folder / "source.txt", sources, labels_of(self.source, classes))

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from ...data_prep.errors import InputError
-from ...data_prep.parallel import progress
-from ..training import ITERATION, Curves, read_curves
+from ...data_prep.support.errors import InputError
+from ...data_prep.support.parallel import progress
+from ..runs.caffe_log import ITERATION, logged_curves
+from ..runs.caffe_process import LOGGING, Curves
 
 # A process's peak memory starts from its parent's, so a small process starts Caffe and prints its
 # peak. It also waits for what a wrapper script starts.
@@ -92,8 +93,7 @@ def measure(build: Build, folder: Path, flags: Sequence[str], iterations: int) -
         subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", LAUNCHER, *command],
             cwd=folder,
-            env=os.environ
-            | {"GLOG_logtostderr": "1", "GLOG_minloglevel": "0", "C2DAN_CACHE": cache},
+            env=os.environ | LOGGING | {"C2DAN_CACHE": cache},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -128,5 +128,5 @@ def measure(build: Build, folder: Path, flags: Sequence[str], iterations: int) -
         step_seconds(text.split("\n")),
         int(kibibytes) / 1024,
         max(samples, default=None),
-        read_curves(logs),
+        logged_curves(logs),
     )

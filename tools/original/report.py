@@ -1,18 +1,16 @@
 """A comparison as tables, a page with the loss curves, and a CSV file of them."""
 
-import html
 from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from ...data_prep.whole import write_text
+from ...data_prep.support.atomic import write_text
+from ...data_prep.support.spreadsheet import csv_text
 from ..report import formats
-from ..report.figures import STYLE, as_html
+from ..report.figures import STYLE, Picture, as_picture
 from ..report.tables import Table
-from ..report.write import PAGE
-from ..spreadsheet import write_csv
 from .comparison import Comparison
 from .measure import Measurement
 
@@ -22,13 +20,14 @@ ABSENT = "-"
 
 def summary_table(comparison: Comparison) -> Table:
     recipe, builds = comparison.recipe, comparison.builds
+    settings = recipe.settings
 
     def row(label: str, of: Callable[[Measurement], float | None], digits: int) -> list[str]:
         values = map(of, comparison.measured.values())
         return [label, *(ABSENT if value is None else f"{value:.{digits}f}" for value in values)]
 
     def accuracy(measured: Measurement) -> float | None:
-        share = measured.curves.get("accuracy", {}).get(recipe.iterations)
+        share = measured.curves.get("accuracy", {}).get(settings.iterations)
         return share and 100 * share
 
     rows = [
@@ -39,8 +38,10 @@ def summary_table(comparison: Comparison) -> Table:
         row("peak memory (MiB)", lambda m: m.peak_mebibytes, 0),
         row("peak GPU memory (MiB)", lambda m: m.gpu_mebibytes, 0),
     ]
-    batch = " + ".join(map(str, recipe.batch[: 1 if recipe.method == "source-only" else 2]))
-    title = f"{recipe.method} on {recipe.backbone}, {recipe.iterations} steps of {batch} images"
+    batch = " + ".join(map(str, settings.batch[: 1 if settings.method == "source-only" else 2]))
+    title = (
+        f"{settings.method} on {settings.backbone}, {settings.iterations} steps of {batch} images"
+    )
     return Table(title, ["", *builds], [cells for cells in rows if set(cells[1:]) != {ABSENT}])
 
 
@@ -68,7 +69,7 @@ def loss_table(comparison: Comparison) -> Table:
     return Table("Mean logged losses, before weighting", ["iterations", *columns], rows)
 
 
-def curve_figure(comparison: Comparison, output: str) -> str:
+def curve_figure(comparison: Comparison, output: str) -> Picture:
     with matplotlib.rc_context(STYLE):
         axes = (figure := Figure((5, 3.2))).subplots()
         for name, measured in comparison.measured.items():
@@ -77,7 +78,7 @@ def curve_figure(comparison: Comparison, output: str) -> str:
             axes.plot(list(curve), list(curve.values()), label=name, linewidth=1, marker=marker)
         axes.set(xlabel="iteration", ylabel=output)
         axes.legend(frameon=False)
-        return as_html(figure, f"{output} in both builds")
+        return as_picture(figure, f"{output} in both builds")
 
 
 def notes(comparison: Comparison) -> list[str]:
@@ -90,23 +91,16 @@ def notes(comparison: Comparison) -> list[str]:
 def write_comparison(comparison: Comparison, out: Path) -> str:
     """Returns the tables in Markdown, and the notes."""
     tables, remarks = [summary_table(comparison), loss_table(comparison)], notes(comparison)
-    write_csv(
-        out / "curves.csv",
-        [
-            ("build", "output", "iteration", "value"),
-            *(
-                (name, output, step, value)
-                for name, measured in comparison.measured.items()
-                for output, curve in measured.curves.items()
-                for step, value in curve.items()
-            ),
-        ],
+    points = (
+        (name, output, *point)
+        for name, measured in comparison.measured.items()
+        for output, curve in measured.curves.items()
+        for point in curve.items()
     )
-    parts = [
-        PAGE,
-        f"<p>{html.escape(' '.join(remarks))}</p>",
-        *map(formats.html_table, tables),
-        *(curve_figure(comparison, output) for output in outputs(comparison)),
-    ]
-    write_text(out / "report.html", "\n".join([*parts, "</html>\n"]))
+    write_text(out / "curves.csv", csv_text([("build", "output", "iteration", "value"), *points]))
+    section = {
+        "tables": tables,
+        "figures": [curve_figure(comparison, x) for x in outputs(comparison)],
+    }
+    write_text(out / "report.html", formats.page(" ".join(remarks), [section]))
     return "\n".join([*map(formats.markdown, tables), *remarks])

@@ -1,19 +1,18 @@
 """The report's figures."""
 
 import base64
-import html
 import io
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from ...prototxt.recipe import LOSS_SYMBOLS
-from ..run import Run
+from ...prototxt.methods import WEIGHTS
+from ..runs.run import Run
 from .records import (
     Experiment,
     by_variant,
@@ -38,17 +37,22 @@ STYLE: Any = {
 MOST_NAMED_CLASSES = 40
 
 
-def as_html(figure: Figure, description: str) -> str:
+class Picture(NamedTuple):
+    caption: str
+    source: str  # a data URL
+
+
+def as_picture(figure: Figure, caption: str) -> Picture:
     svg = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
-    text = html.escape(description)
-    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    return f'<figure><img alt="{text}" src="{source}"><figcaption>{text}</figcaption></figure>'
+    return Picture(
+        caption, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    )
 
 
-def accuracy_curves(runs: list[Run]) -> str:
+def accuracy_curves(runs: list[Run]) -> Picture:
     axes = (figure := Figure((5, 3.4))).subplots()
     for variant, seeds in by_variant(runs).items():
         curves = [dict(run.result["curves"].get("accuracy", [])) for run in seeds]
@@ -61,20 +65,20 @@ def accuracy_curves(runs: list[Run]) -> str:
         )
     axes.set(xlabel="iteration", ylabel="target accuracy (%)")
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return as_html(figure, "Accuracy during training, mean over seeds (as the paper's Figure 5)")
+    return as_picture(figure, "Accuracy during training, mean over seeds (as the paper's Figure 5)")
 
 
-def loss_terms(run: Run) -> str:
+def loss_terms(run: Run) -> Picture:
     axes = (figure := Figure((5, 3.4))).subplots()
     for name, curve in run.result["curves"].items():
         if name != "accuracy" and curve:
             axes.plot(*np.transpose(curve), label=name, linewidth=1)
     axes.set(xlabel="iteration", ylabel="loss, before weighting")
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return as_html(figure, f"Each loss term of {trained([run])}, seed {run.settings['seed']}")
+    return as_picture(figure, f"Each loss term of {trained([run])}, seed {run.settings.seed}")
 
 
-def confusion_matrix(run: Run) -> str:
+def confusion_matrix(run: Run) -> Picture:
     assert run.evaluation
     counts = np.array(run.evaluation.confusion)
     axes = (figure := Figure((5.6, 5))).subplots()
@@ -91,10 +95,10 @@ def confusion_matrix(run: Run) -> str:
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
         axes.set_yticks(range(len(names)), names, fontsize=7)
     axes.set(xlabel="predicted", ylabel="true")
-    return as_html(figure, f"Confusion matrix of {trained([run])}, seed {run.settings['seed']}")
+    return as_picture(figure, f"Confusion matrix of {trained([run])}, seed {run.settings.seed}")
 
 
-def embeddings(run: Run) -> str:
+def embeddings(run: Run) -> Picture:
     figure = Figure((7.5, 3.6))
     titles = {"before": "before training", "after": "fc7 after training"}
     with np.load(run.folder / "features.npz") as features:
@@ -116,13 +120,13 @@ def embeddings(run: Run) -> str:
                 yticks=[],
             )
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return as_html(figure, f"t-SNE of the two domains under {trained([run])}")
+    return as_picture(figure, f"t-SNE of the two domains under {trained([run])}")
 
 
-def task_figures(runs: list[Run]) -> Iterator[str]:
+def task_figures(runs: list[Run]) -> Iterator[Picture]:
     """Curves for every usual variant, and details for the last method's first seed."""
     usual = [run for run in runs if not changed_weights(run)] or runs
-    shown = next(run for run in usual if run.settings["method"] == usual[-1].settings["method"])
+    shown = next(run for run in usual if run.settings.method == usual[-1].settings.method)
     with matplotlib.rc_context(STYLE):
         if shown.evaluation:
             yield accuracy_curves(usual)
@@ -135,9 +139,10 @@ def task_figures(runs: list[Run]) -> Iterator[str]:
 def accuracy_by_weight(experiment: Experiment, term: str) -> dict[str, list[tuple[float, float]]]:
     lines = {}
     for label, runs in grouped(
-        experiment.scored, lambda run: f"{variant_of(run, term)}, {task_name(task_of(run))}"
+        (run for run in experiment.scored if term in run.settings.loss_weights),
+        lambda run: f"{variant_of(run, term)}, {task_name(task_of(run))}",
     ).items():
-        by_value = grouped(runs, lambda run: run.settings["loss_weights"][term])
+        by_value = grouped(runs, lambda run: run.settings.loss_weights[term])
         if len(by_value) > 1:
             lines[label] = sorted(
                 (value, float(np.mean(list(map(percent, same)))))
@@ -146,9 +151,9 @@ def accuracy_by_weight(experiment: Experiment, term: str) -> dict[str, list[tupl
     return lines
 
 
-def weight_sweeps(experiment: Experiment) -> Iterator[str]:
+def weight_sweeps(experiment: Experiment) -> Iterator[Picture]:
     """A figure for each loss weight of which some method was run with several values."""
-    for term, symbol in LOSS_SYMBOLS.items():
+    for term, symbol in ((name, weight.symbol) for name, weight in WEIGHTS.items()):
         lines = accuracy_by_weight(experiment, term)
         if not lines:
             continue
@@ -158,7 +163,7 @@ def weight_sweeps(experiment: Experiment) -> Iterator[str]:
                 axes.plot(*np.transpose(points), marker="o", label=label)
             axes.set(xlabel=symbol, ylabel="target accuracy (%)")
             axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-            yield as_html(
+            yield as_picture(
                 figure,
                 f"Accuracy against {symbol} (as Figure 6). To choose a weight by it is to use an oracle.",
             )

@@ -1,7 +1,12 @@
 """Tables as Markdown, LaTeX and HTML. Every cell is text, whatever a class or a path is called."""
 
-import html
 import re
+from collections.abc import Callable, Iterable
+from importlib import resources
+from typing import Any
+
+import jinja2
+from tabulate import tabulate
 
 from .tables import Table
 
@@ -12,51 +17,30 @@ LATEX = {
 } | {character: "\\" + character for character in "&%$#_{}"}  # fmt: skip
 
 
+def laid_out(table: Table, form: str, text: Callable[[str], str]) -> str:
+    header, *rows = ([*map(text, row)] for row in (table.header, *table.rows))
+    sides = ["left", *["right"] * (len(header) - 1)]
+    return tabulate(rows, header, form, disable_numparse=True, colalign=sides if rows else None)
+
+
 def markdown(table: Table) -> str:
     def text(cell: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&$~#!]", r"\\\g<0>", " ".join(cell.split()))
 
-    lines = [
-        "| " + " | ".join(map(text, row)) + " |"
-        for row in (table.header, ["---"] * len(table.header), *table.rows)
-    ]
-    return "\n".join([f"## {text(table.title)}", "", *lines, ""])
+    return f"## {text(table.title)}\n\n{laid_out(table, 'pipe', text)}\n"
 
 
 def latex(table: Table) -> str:
     def text(cell: str) -> str:
         return cell.translate(str.maketrans(LATEX))
 
-    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
-    start = [
-        r"\begin{table}[h]",
-        rf"\caption{{{text(table.title)}}}",
-        r"\centering\small",
-        rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
-    ]
-    return "\n".join(
-        [
-            *start,
-            r"\hline",
-            header,
-            r"\hline",
-            *rows,
-            r"\hline",
-            r"\end{tabular}",
-            r"\end{table}",
-            "",
-        ]
+    start = [r"\begin{table}[h]", rf"\caption{{{text(table.title)}}}", r"\centering\small"]
+    return "\n".join([*start, laid_out(table, "latex_raw", text), r"\end{table}", ""])
+
+
+def page(preface: str, sections: Iterable[dict[str, Any]]) -> str:
+    """A section may have a `title`, `tables`, `figures`, and `parts` that are sections too."""
+    template = (resources.files(__package__) / "page.html.j2").read_text(encoding="utf-8")
+    return str(
+        jinja2.Template(template, autoescape=True).render(preface=preface, sections=sections)
     )
-
-
-def html_table(table: Table) -> str:
-    def row(cells: list[str], tag: str) -> str:
-        kind = ' class="paper"' if cells[0] == "paper (difference)" else ""
-        return (
-            f"<tr{kind}>"
-            + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells)
-            + "</tr>"
-        )
-
-    rows = "\n".join([row(table.header, "th"), *(row(cells, "td") for cells in table.rows)])
-    return f'<div class="wide"><table><caption>{html.escape(table.title)}</caption>\n{rows}</table></div>'

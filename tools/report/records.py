@@ -4,16 +4,16 @@ import json
 import os
 import sys
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from ...data_prep.errors import InputError
-from ...data_prep.whole import DRAFT
+from ...data_prep.support.atomic import DRAFT
+from ...data_prep.support.errors import InputError
 from ...prototxt.backbones import BACKBONES
-from ...prototxt.paper import DATASETS, Task
-from ...prototxt.recipe import ALL_METHODS, LOSS_SYMBOLS, usual_loss_weights
-from ..run import Run
+from ...prototxt.methods import METHODS, WEIGHTS
+from ...prototxt.paper import DATASETS, Task, task_weights
+from ..runs.run import Run
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -40,32 +40,31 @@ def percent(run: Run) -> float:
 
 def changed_weights(run: Run) -> dict[str, float]:
     """The loss weights that were asked for in place of the usual ones."""
-    source = Path(run.description["task"].get("dataset", ""), task_of(run)[0])
-    usual = asdict(usual_loss_weights(run.settings["method"], source))
-    return {
-        term: value for term, value in run.settings["loss_weights"].items() if value != usual[term]
-    }
+    usual = task_weights(
+        run.settings.method, run.description["task"].get("dataset"), task_of(run)[0]
+    )
+    return {term: x for term, x in run.settings.loss_weights.items() if x != usual[term]}
 
 
 def variant_of(run: Run, leave_out: str = "") -> str:
     """The method, with whatever was changed from its usual settings."""
     notes = [
-        f"{LOSS_SYMBOLS[term]} {value:g}"
+        f"{WEIGHTS[term].symbol} {value:g}"
         for term, value in changed_weights(run).items()
         if term != leave_out
     ]
-    if run.settings["conventions"] != BACKBONES[run.settings["backbone"]].conventions:
-        notes.insert(0, f"{run.settings['conventions']} conventions")
-    if run.settings["trust_teacher"]:
+    if run.settings.conventions != BACKBONES[run.settings.backbone].conventions:
+        notes.insert(0, f"{run.settings.conventions} conventions")
+    if run.settings.trust_teacher:
         notes.append("teacher trusted")
-    if run.settings["tune"]:
+    if run.settings.tune:
         notes.append("tuned")
-    return str(run.settings["method"]) + (f" ({', '.join(notes)})" if notes else "")
+    return str(run.settings.method) + (f" ({', '.join(notes)})" if notes else "")
 
 
 def trained(runs: list[Run]) -> str:
     """The name of runs of one variant, which says so if any were trained otherwise."""
-    variant, fell = variant_of(runs[0]), sum(run.method != run.settings["method"] for run in runs)
+    variant, fell = variant_of(runs[0]), sum(run.method != run.settings.method for run in runs)
     if fell == len(runs):
         return f"source-only ({variant} fell back)"
     return f"{variant} ({fell} of {len(runs)} runs fell back to source-only)" if fell else variant
@@ -85,19 +84,19 @@ class Experiment:
     @property
     def title(self) -> str:
         settings = self.runs[0].settings
-        frozen = f"frozen to {settings['frozen'][-1]}" if settings["frozen"] else "nothing frozen"
-        weights = f"weights {settings['weights'][:8]}" if settings["weights"] else "random weights"
+        frozen = f"frozen to {settings.frozen[-1]}" if settings.frozen else "nothing frozen"
+        weights = f"weights {settings.weights[:8]}" if settings.weights else "random weights"
         notes = [
-            settings["backbone"],
+            settings.backbone,
             frozen,
             weights,
-            f"{settings['iterations']} iterations",
-            "batch {} + {}".format(*settings["batch"]),
+            f"{settings.iterations} iterations",
+            "batch {} + {}".format(*settings.batch),
         ]
         notes += [
             name.replace("_", " ")
             for name in ("bfloat16", "tf32", "numpy_layers")
-            if settings[name]
+            if getattr(settings, name)
         ]
         return f"{self.dataset or task_name(task_of(self.runs[0]))}: {', '.join(notes)}"
 
@@ -114,12 +113,9 @@ class Experiment:
 
 def experiment_key(run: Run) -> str:
     dataset = run.description["task"].get("dataset")
-    varying = {"method", "seed", "conventions", "loss_weights", "tune", "repeat_rare"} | (
-        {"source", "target"} if dataset else set()
-    )
-    return json.dumps(
-        [dataset, {name: value for name, value in run.settings.items() if name not in varying}]
-    )
+    varying = ["method", "seed", "conventions", "loss_weights", "tune", "repeat_rare"]
+    varying += ["source", "target"] if dataset else []
+    return json.dumps([dataset, run.identity.to_json() | dict.fromkeys(varying)])
 
 
 def find_experiments(folder: Path) -> list[Experiment]:
@@ -136,22 +132,22 @@ def find_experiments(folder: Path) -> list[Experiment]:
         print(f"{len(found) - len(runs)} unfinished runs are left out.", file=sys.stderr)
     runs.sort(
         key=lambda run: (
-            list(ALL_METHODS).index(run.settings["method"]),
+            list(METHODS).index(run.settings.method),
             variant_of(run),
-            run.settings["seed"],
+            run.settings.seed,
         )
     )
     experiments = []
     for _, group in sorted(grouped(runs, experiment_key).items()):
         for twins in grouped(
-            group, lambda run: (task_of(run), variant_of(run), run.settings["seed"])
+            group, lambda run: (task_of(run), variant_of(run), run.settings.seed)
         ).values():
             if len(twins) > 1:
                 raise InputError(
                     f"{twins[0].folder} and {twins[1].folder} are the same run, and would count twice."
                 )
         for task, same in grouped(group, task_of).items():
-            if len({(run.settings["source"], run.settings["target"]) for run in same}) > 1:
+            if len({(run.identity.source, run.identity.target) for run in same}) > 1:
                 raise InputError(
                     f"The runs of {task_name(task)} in {folder} were not all on the same images."
                 )

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...data_prep.compcars import PAPER_COUNTS
+from ...data_prep.datasets.compcars import PAPER_COUNTS
 from ...prototxt.paper import DATASETS, Task
-from ..run import Run
+from ..runs.run import Run
 from . import published
 from .records import Experiment, by_variant, changed_weights, grouped, percent, task_name, task_of
 
@@ -55,8 +55,8 @@ class Score:
 
 def paper_figure(experiment: Experiment, run: Run, task: Task | None) -> float | None:
     """For a task, or with None for the average. There is none for other loss weights."""
-    figures = published.ACCURACY.get(experiment.dataset, {}).get(run.settings["method"])
-    if not figures or changed_weights(run) or run.settings["tune"]:
+    figures = published.ACCURACY.get(experiment.dataset, {}).get(run.settings.method)
+    if not figures or changed_weights(run) or run.settings.tune:
         return None
     tasks = DATASETS[experiment.dataset].tasks
     if task is None:
@@ -74,7 +74,7 @@ def accuracies(experiment: Experiment) -> dict[str, dict[str, Score]]:
             )
             for task, same in grouped(runs, task_of).items()
         }
-        seeds = grouped(runs, lambda run: run.settings["seed"]).values()
+        seeds = grouped(runs, lambda run: run.settings.seed).values()
         means = [
             statistics.mean(map(percent, same))
             for same in seeds
@@ -92,7 +92,7 @@ def per_class(experiment: Experiment, task: Task) -> dict[str, dict[str, Score]]
         run for run in experiment.scored if task_of(run) == task
     ).items():
         method, each = (
-            runs[0].settings["method"],
+            runs[0].settings.method,
             [run.evaluation.per_class for run in runs if run.evaluation],
         )
         in_paper = (

@@ -1,5 +1,5 @@
 """`c2dan selftest`: the fast CPU code against Caffe's stock layers, and the GPU against the CPU."""
 
-from .command import selftest
+from .checks import selftest
 
 __all__ = ["selftest"]

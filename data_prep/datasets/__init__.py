@@ -1,0 +1,1 @@
+"""Published data sets, in the forms in which they are distributed."""

@@ -1,0 +1,1 @@
+"""Plumbing: errors, atomic writes, locks, threads, the cache."""

@@ -1,0 +1,1 @@
+"""Forward passes, pretrained weights and export."""

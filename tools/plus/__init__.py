@@ -1,0 +1,1 @@
+"""c2dan-plus, the default method."""

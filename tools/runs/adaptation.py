@@ -1,0 +1,87 @@
+"""One run from images to a finished run folder. Every step can be interrupted and taken again."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import caffe
+
+from ...data_prep.classes import require_same_numbers
+from ...data_prep.image_sets import ImageSet
+from ...data_prep.support.atomic import write_text
+from ...data_prep.support.errors import InputError
+from ...data_prep.support.locks import locked
+from ...prototxt.files import check
+from ...prototxt.methods import has_teacher
+from ...prototxt.nets import deploy_net
+from ...prototxt.settings import Settings
+from ..models.forward import open_net
+from .caffe_process import CaffeProcess
+from .diagnostics import measure
+from .domain_pair import DomainPair
+from .folder import PENDING, claim, tidy
+from .recipes import recipe_for, with_fetched_weights
+from .run import Run
+from .schema import Identity, Json, checksums, describe
+from .tuning import candidates
+from .validation import Validation
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    source: ImageSet
+    target: ImageSet
+    out: Path
+    settings: Settings
+    # For sweeps:
+    task: Json | None = None  # the data set's and domains' names
+    keep_model: bool = True
+    validate: bool = True  # whether a trial measures the accuracy on held-out source images
+    process: CaffeProcess = CaffeProcess()  # noqa: RUF009  # It is frozen.
+    without: tuple[str, ...] = ()  # for ablations: some of the teacher's PARTS
+
+    def run(self) -> Run:
+        source, target, out = self.source, self.target, self.out.absolute()
+        domains = source.domain, target.domain
+        check(recipe_for(*domains, out, self.settings).relative())  # before any download
+        require_same_numbers(source.numbered_folders, target.numbered_folders, target.domain.path)
+        if self.settings.tf32 and not caffe.gpu_count():
+            raise InputError("--tf32 has no effect without a GPU. Leave it out.")
+        recipe = recipe_for(*domains, out, with_fetched_weights(self.settings))
+        identity = Identity.of(recipe, self.settings.tuned, source, target)
+        with locked(out) as lock:
+            recipe = replace(recipe, settings=claim(out, identity))
+            if (out / "result.json").exists():
+                return Run(out)
+            if not (out / PENDING).exists():
+                identity = identity._replace(settings=recipe.settings)
+                description = describe(recipe, identity, source, self.task)
+                write_text(out / "run.json", json.dumps(description, indent=1))
+                pair = DomainPair(source, target, recipe, replace(self.process, locks=(lock,)))
+                write_text(out / PENDING, json.dumps(self.train(pair, description)))
+            tidy(out)
+            (out / PENDING).replace(out / "result.json")
+        return Run(out)
+
+    def train(self, pair: DomainPair, description: Json) -> Json:
+        """Writes the model, and returns the result."""
+        recipe, validation, teacher = pair.recipe, Validation(pair), None
+        if has_teacher(recipe.settings.method):
+            from ..plus.pipeline import teach  # SciPy is slow to import.
+
+            recipe, teacher = teach(validation, self.without)
+        trials = []
+        if self.settings.tune or self.validate:
+            trials = validation.rank(recipe, candidates(recipe.settings, self.settings.tuned))
+            recipe = recipe.with_settings(loss_weights=trials[0].loss_weights)
+        trained, deploy = pair.train(recipe), deploy_net(recipe)
+        if self.keep_model:
+            trunk = [recipe.weights] if pair.cache and recipe.weights else []
+            open_net(deploy, [*trunk, trained]).save(recipe.folder / "model.caffemodel")
+        return measure(pair, recipe, trained) | {
+            "method": recipe.settings.method,
+            "loss_weights": recipe.settings.loss_weights,
+            "trials": list(map(asdict, trials)),
+            "teacher": teacher,
+            "checksums": checksums(description, deploy),
+        }

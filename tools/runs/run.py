@@ -1,0 +1,166 @@
+"""A run folder, and what a finished one can do. docs/runs.md describes its files."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from statistics import mean
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError, EncodeError
+
+import caffe
+from caffe.proto import caffe_pb2
+
+from ...data_prep.classes import match_classes, require_same_numbers, unmatched
+from ...data_prep.image_sets import ImageSet, open_images
+from ...data_prep.support.errors import InputError, listed
+from ...data_prep.support.json_files import damaged
+from ..models.forward import Model
+from .schema import checksums, read_description, read_result
+
+Location = str | os.PathLike[str]
+
+
+def as_path(location: Location) -> Path:
+    if not isinstance(location, str | os.PathLike):
+        raise InputError(f"Expected one path, not a {type(location).__name__}.")
+    return Path(location)
+
+
+class Prediction(NamedTuple):
+    path: str
+    label: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    classes: list[str]
+    confusion: list[list[int]]  # [true class][predicted class]
+
+    @property
+    def count(self) -> int:
+        return sum(map(sum, self.confusion))
+
+    @property
+    def accuracy(self) -> float:
+        return sum(row[i] for i, row in enumerate(self.confusion)) / self.count
+
+    @property
+    def per_class(self) -> dict[str, float]:
+        """For the classes that have images."""
+        rows = enumerate(zip(self.classes, self.confusion, strict=True))
+        return {name: row[i] / sum(row) for i, (name, row) in rows if sum(row)}
+
+    @property
+    def class_mean(self) -> float:
+        """Here a rare class counts as much as a common one."""
+        return mean(self.per_class.values())
+
+
+def score(classes: list[str], images: ImageSet, predicted: Iterable[int]) -> Evaluation:
+    if not images.domain.classes:
+        raise InputError(f"{images.domain.path} has no labels to score against.")
+    if unknown := unmatched(images.domain.classes, classes):
+        raise InputError(f"{images.domain.path} has classes that the run lacks: {listed(unknown)}.")
+    true = match_classes(images.domain.classes, classes)
+    confusion = np.zeros((len(classes), len(classes)), int)
+    for label, guess in zip(images.labels, predicted, strict=True):
+        confusion[true[label], guess] += 1
+    return Evaluation(classes, confusion.tolist())
+
+
+class Run:
+    """A finished run."""
+
+    def __init__(self, folder: Location) -> None:
+        self.folder = as_path(folder).absolute()
+        if not (self.folder / "run.json").is_file():
+            raise InputError(f"{folder} is not a run folder: it has no run.json.")
+        self.description, self.identity = read_description(self.folder)
+        if not (self.folder / "result.json").is_file():
+            raise InputError(f"{folder} is unfinished. The command that began it continues it.")
+        self.result = read_result(self.folder, self.description)
+        self.settings = self.identity.settings
+        self.classes: list[str] = self.description["classes"]
+        self.method: str = self.result["method"]  # as trained: source-only, after falling back
+
+    @property
+    def evaluation(self) -> Evaluation | None:
+        """The last iteration on every target image; None if the target has no labels."""
+        confusion = self.result["confusion"]
+        return Evaluation(self.classes, confusion) if confusion else None
+
+    @cached_property
+    def deploy(self) -> Any:
+        path = self.folder / "deploy.prototxt"
+        try:
+            net = text_format.Parse(path.read_text("utf-8-sig"), caffe_pb2.NetParameter())
+            found = checksums(self.description, net)
+        except (ValueError, IndexError, text_format.ParseError, EncodeError) as error:
+            raise damaged(path, error) from None
+        if list(net.layer[-1].top) != ["prob"]:
+            raise damaged(path, "it does not end in the layer 'prob'")
+        for name, checksum in self.result["checksums"].items():
+            if found.get(name) != checksum:
+                raise damaged(self.folder / name, "it differs from its checksum in result.json")
+        return net
+
+    @cached_property
+    def model(self) -> Model:
+        if not (self.folder / "model.caffemodel").exists():
+            raise InputError(
+                f"{self.folder} has no model.caffemodel. A sweep keeps models only with --keep-models."
+            )
+        transform = dict(self.description["transform"])
+        if "mean_file" in transform:
+            transform["mean_file"] = self.folder / transform["mean_file"]
+        try:
+            model = Model(self.deploy, [self.folder / "model.caffemodel"], transform)
+            model.prepare(np.zeros(self.description["image_shape"], np.uint8))
+        except (caffe.Error, DecodeError, ValueError, KeyError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise damaged(
+                self.folder, f"deploy.prototxt, run.json or the weights: {error}"
+            ) from None
+        if (count := model.net.blobs["prob"].shape[1]) != len(self.classes):
+            raise damaged(self.folder / "run.json", f"the model has {count} classes")
+        return model
+
+    def open(self, source: Location, labelled: bool, skip_bad: bool) -> ImageSet:
+        shape = tuple(self.description["image_shape"])
+        images = open_images(
+            as_path(source), shape, labelled, skip_bad, self.description["columns"]
+        )
+        wanted = replace(images.domain, shape=shape)
+        if images.domain != wanted:
+            raise InputError(
+                f"{source} holds {images.domain.content}; the run takes {wanted.content}."
+            )
+        return images
+
+    def classify(self, images: ImageSet) -> Iterable[tuple[int, float]]:
+        for path, p in zip(
+            images.paths, self.model.run(images.load(range(images.domain.count))), strict=True
+        ):
+            if not np.isfinite(p).all():
+                raise InputError(f"The model gives NaN for {path}.")
+            yield int(p.argmax()), float(p.max())
+
+    def predict(self, images: Location, *, skip_bad: bool = False) -> list[Prediction]:
+        found = self.open(images, False, skip_bad)
+        return [
+            Prediction(path, self.classes[label], confidence)
+            for path, (label, confidence) in zip(found.paths, self.classify(found), strict=True)
+        ]
+
+    def evaluate(self, labelled: Location, *, skip_bad: bool = False) -> Evaluation:
+        found = self.open(labelled, True, skip_bad)
+        numbers = self.description["numbered_folders"]
+        require_same_numbers(numbers, found.numbered_folders, found.domain.path)
+        return score(self.classes, found, (label for label, _ in self.classify(found)))
