@@ -86,7 +86,7 @@ def initials(task: Task) -> str:
 
 def find_domains(data: Path, dataset: str | None) -> dict[str, ImageSet]:
     if dataset:
-        return domains_of(dataset, data, 256)
+        return domains_of(dataset, data, "resnet50")
     return {path.stem: open_images(path, (3, 256, 256)) for path in sorted(data.iterdir())}
 
 

@@ -38,6 +38,7 @@ class ImageSet(ABC):
     domain: Domain  # Its path is where the images came from.
     paths: list[str]
     labels: list[int]
+    resize = "bilinear"  # of files
 
     @cached_property
     def ids(self) -> list[str]:
@@ -65,7 +66,7 @@ class ImageSet(ABC):
         write_description(out, self.domain, [self.paths[index] for index in self.order])
 
     def database(self) -> Path:
-        return cached("lmdbs", self.fingerprint, self.write)
+        return cached("lmdbs", key_of(self.fingerprint, self.resize), self.write)
 
     def sample(self, most: int) -> list[int]:
         """Indices spread evenly over `order`."""
@@ -89,13 +90,19 @@ class ImageSet(ABC):
 
 class FileImages(ImageSet):
     def __init__(
-        self, origin: Path, samples: Samples, shape: tuple[int, ...], skip_bad: bool = False
+        self,
+        origin: Path,
+        samples: Samples,
+        shape: tuple[int, ...],
+        skip_bad: bool = False,
+        resize: str = "bilinear",
     ) -> None:
         if skip_bad:
             samples = samples.only(
                 [index for index, _, _ in decode_all(samples, (1, 1), skip_bad=True)]
             )
         self.samples, self.paths, self.labels = samples, samples.paths, samples.labels
+        self.resize = resize
         self.domain = Domain(origin, len(samples.paths), shape, tuple(samples.classes))
 
     @cached_property
@@ -115,7 +122,7 @@ class FileImages(ImageSet):
         return (
             image
             for _, _, image in decode_all(
-                self.samples.only(indices), (height, width), channels == 1
+                self.samples.only(indices), (height, width), channels == 1, resize=self.resize
             )
         )
 
@@ -193,7 +200,7 @@ class Repeated(ImageSet):
         self.paths = [images.paths[i] for i in self.indices]
         self.labels = [images.labels[i] for i in self.indices]
         self.ids = [images.ids[i] for i in self.indices]
-        self.order = list(range(len(self.indices)))
+        self.order, self.resize = list(range(len(self.indices))), images.resize
 
     def load(self, indices: Sequence[int]) -> Iterator[Array]:
         copies = Counter(self.indices[i] for i in indices)
@@ -207,8 +214,9 @@ def open_images(
     labelled: bool = True,
     skip_bad: bool = False,
     columns: Sequence[str] = (),
+    resize: str = "bilinear",
 ) -> ImageSet:
-    """Files are stretched to `shape`; an LMDB and features keep their own. Named features are put
+    """Files are resized to `shape`; an LMDB and features keep their own. Named features are put
     in the order of `columns`."""
     source, width = source.absolute(), shape[0] if shape[1:] == (1, 1) else 0
     if is_database(source):
@@ -220,13 +228,18 @@ def open_images(
     samples = find_samples(source, labelled=labelled, skip_bad=skip_bad)
     if width:
         raise InputError(f"{source} holds images, where a file of features is needed.")
-    return FileImages(source, samples, shape, skip_bad)
+    return FileImages(source, samples, shape, skip_bad, resize)
 
 
 def open_domains(
-    source: Path, target: Path, side: int, unlabelled: bool = False, skip_bad: bool = False
+    source: Path,
+    target: Path,
+    side: int,
+    resize: str,
+    unlabelled: bool = False,
+    skip_bad: bool = False,
 ) -> tuple[ImageSet, ImageSet]:
     """The target takes the source's size, or its columns."""
-    sources = open_images(source, (3, side, side), skip_bad=skip_bad)
+    sources = open_images(source, (3, side, side), skip_bad=skip_bad, resize=resize)
     like = sources.domain
-    return sources, open_images(target, like.shape, not unlabelled, skip_bad, like.columns)
+    return sources, open_images(target, like.shape, not unlabelled, skip_bad, like.columns, resize)

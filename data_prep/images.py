@@ -22,6 +22,7 @@ FORMATS = ["JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "JPEG2000", "TIFF
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 ORIENTATION = 0x112  # the tag, in EXIF and TIFF
 FULL_SCALES = (1, 255, 4095, 65535)
+RESIZES = ("bilinear", "bicubic", "bicubic-crop")  # as convert_imageset, SigLIP and DINOv2 do it
 OPENING = fork_safe_lock()
 
 
@@ -141,9 +142,32 @@ def is_grey(content: bytes) -> bool:
     return bool(decode(content).shape[2] == 1)
 
 
-def planes(content: bytes, size: tuple[int, int] | None, grey: bool = False) -> Image:
-    """Channels x height x width, stretched to `size` (height, width) as `convert_imageset` does."""
+def bicubic(image: Image, size: tuple[int, int], crop: bool) -> Image:
+    """With antialiasing. With `crop`, the picture keeps its proportions, and its middle is taken."""
+    picture = PIL.Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+    (height, width), (rows, columns) = image.shape[:2], size
+    if crop:
+        rows, columns = max(rows, columns * height // width), max(columns, rows * width // height)
+    top, left = (rows - size[0]) // 2, (columns - size[1]) // 2
+    box = (
+        left * width / columns,
+        top * height / rows,
+        (left + size[1]) * width / columns,
+        (top + size[0]) * height / rows,
+    )
+    return np.asarray(picture.resize(size[::-1], PIL.Image.Resampling.BICUBIC, box))
+
+
+def planes(
+    content: bytes, size: tuple[int, int] | None, grey: bool = False, resize: str = "bilinear"
+) -> Image:
+    """Channels x height x width, resized to `size` (height, width) in one of the RESIZES."""
     image: cv2.typing.MatLike = decode(content)
+    if size and resize != "bilinear":
+        image, size = (
+            np.atleast_3d(bicubic(np.asarray(image, np.uint8), size, resize == "bicubic-crop")),
+            None,
+        )
     if grey and image.shape[2] == 3:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     if size:

@@ -40,14 +40,18 @@ def find_samples(
 
 
 def decode_all(
-    samples: Samples, size: tuple[int, int] | None, grey: bool = False, skip_bad: bool = False
+    samples: Samples,
+    size: tuple[int, int] | None,
+    grey: bool = False,
+    skip_bad: bool = False,
+    resize: str = "bilinear",
 ) -> Iterator[tuple[int, bytes, Image]]:
     """Yields each image's index, the hash of its file, and its planes. Names every bad file at the end."""
 
     def load(path: str) -> tuple[bytes, Image] | str:
         try:
             content = (samples.root / path).read_bytes()
-            return hashlib.sha256(content).digest(), planes(content, size, grey)
+            return hashlib.sha256(content).digest(), planes(content, size, grey, resize)
         except OSError as error:
             return f"{samples.root / path}: {error.strerror}"
         except ValueError as error:

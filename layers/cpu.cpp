@@ -1,4 +1,4 @@
-// The adaptation layers on the CPU, and their registration.
+// Our layers on the CPU, and their registration.
 #include "engine/fast/cpu_device.hpp"
 #include "layers/all_layers.hpp"
 
@@ -15,6 +15,6 @@ void DeviceLayer<Self, Dtype>::Backward_cpu(Blobs top, const vector<bool>& propa
   static_cast<Self<Dtype>*>(this)->template BackwardOn<Cpu>(top, propagate_down, bottom);
 }
 
-FOR_EACH_ADAPTATION_LAYER(REGISTER_LAYER_CLASS);
+FOR_EACH_LAYER(REGISTER_LAYER_CLASS);
 
 }  // namespace caffe

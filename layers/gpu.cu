@@ -1,4 +1,4 @@
-// The adaptation layers on CUDA. Everything is queued on the default stream, as in Caffe.
+// Our layers on CUDA. Everything is queued on the default stream, as in Caffe.
 #include "engine/gpu/gpu_device.cuh"
 #include "layers/all_layers.hpp"
 
@@ -22,6 +22,6 @@ void DeviceLayer<Self, Dtype>::Backward_gpu(Blobs top, const vector<bool>& propa
   INSTANTIATE_GPU_PASSES(type##Layer, float); \
   INSTANTIATE_GPU_PASSES(type##Layer, double)
 
-FOR_EACH_ADAPTATION_LAYER(INSTANTIATE_FOR_GPU);
+FOR_EACH_LAYER(INSTANTIATE_FOR_GPU);
 
 }  // namespace caffe

@@ -8,6 +8,7 @@ from caffe import params as P
 
 from .blocks import MSRA, NEW_LAYER_RATE, Builder, Fields, Shape, Top, gaussian, rates
 from .resnet import BLOCKS, resnet50
+from .transformer import TRANSFORMERS, Transformer
 
 HeadBlobs = dict[str, Top]  # fc6 and fc7, after ReLU and dropout
 
@@ -27,7 +28,10 @@ class Backbone:
     head: Callable[[Builder, Top], HeadBlobs]
     crop: int | None  # None takes whole images, without mirroring
     transform: Fields = field(default_factory=dict)
-    side: int = 256  # that images are stretched to
+    side: int = 256  # that images are resized to
+    resize: str = "bilinear"  # one of data_prep.images.RESIZES
+    deviation: tuple[float, ...] = TORCH_DEVIATION  # of its published input, in RGB order
+    views: int = 2  # of an image, when features are stored: the centre crop, and its mirror image
     mean_image: bool = False
     stages: tuple[str, ...] = ()  # of the trunk
     freeze: str = "none"  # the last frozen stage
@@ -107,6 +111,30 @@ def bottleneck_head(net: Builder, pooled: Top) -> HeadBlobs:
     return {"fc7": fc7, "bottleneck": fc7}
 
 
+def transformer(model: Transformer) -> Backbone:
+    """With the preprocessing that it was published with."""
+    own: Fields = {"transform": TORCH_INPUT, "side": model.side * 8 // 7, "resize": "bicubic-crop"}
+    if model.family == "siglip":
+        own = {"transform": {"mean_value": 127.5, "scale": 1 / 127.5}, "deviation": (0.5,) * 3}
+        own |= {"side": model.side, "resize": "bicubic"}
+    schedule: Fields = {"freeze": "pooling", "iterations": 2000, "weight_decay": 0.0005}
+    return Backbone(
+        model, bottleneck_head, model.side, stages=model.stages, views=1, **own, **schedule
+    )
+
+
+class Backbones(dict[str, Backbone]):
+    """Also finds any transformer by the name that spells out its configuration."""
+
+    def __missing__(self, name: str) -> Backbone:
+        if not (model := Transformer.parse(name)):
+            raise KeyError(name)
+        return transformer(model)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or bool(Transformer.parse(str(name)))
+
+
 CONVOLUTIONS = ("conv1", "conv2", "conv3", "conv4", "conv5")
 CLASSIC: Fields = {
     "stages": CONVOLUTIONS,
@@ -115,31 +143,36 @@ CLASSIC: Fields = {
 }
 RESNET = ("conv1", *BLOCKS)
 FEATURES, DEFAULT_BACKBONE = "features", "resnet50"
-BACKBONES = {
-    "caffenet": Backbone(
-        caffenet, classic_head, 227, mean_image=True, conventions="paper", **CLASSIC
-    ),
-    "alexnet": Backbone(alexnet, classic_head, 224, TORCH_INPUT, **CLASSIC),
-    "resnet50": Backbone(
-        resnet50,
-        bottleneck_head,
-        224,
-        TORCH_INPUT,
-        stages=RESNET,
-        freeze="layer4",
-        iterations=2000,
-        weight_decay=0.0005,
-    ),
-    "small": Backbone(
-        small,
-        small_head,
-        None,
-        {"mean_value": 80, "scale": 1 / 128},
-        side=32,
-        iterations=3000,
-        base_lr=0.02,
-        new_rate=1,
-        weight_decay=0.005,
-    ),
-    FEATURES: Backbone(standardise, bottleneck_head, None, iterations=2000, weight_decay=0.0005),
-}
+BACKBONES = Backbones(
+    {
+        "caffenet": Backbone(
+            caffenet, classic_head, 227, mean_image=True, conventions="paper", **CLASSIC
+        ),
+        "alexnet": Backbone(alexnet, classic_head, 224, TORCH_INPUT, **CLASSIC),
+        "resnet50": Backbone(
+            resnet50,
+            bottleneck_head,
+            224,
+            TORCH_INPUT,
+            stages=RESNET,
+            freeze="layer4",
+            iterations=2000,
+            weight_decay=0.0005,
+        ),
+        "small": Backbone(
+            small,
+            small_head,
+            None,
+            {"mean_value": 80, "scale": 1 / 128},
+            side=32,
+            iterations=3000,
+            base_lr=0.02,
+            new_rate=1,
+            weight_decay=0.005,
+        ),
+        FEATURES: Backbone(
+            standardise, bottleneck_head, None, iterations=2000, weight_decay=0.0005
+        ),
+        **{name: transformer(model) for name, model in TRANSFORMERS.items()},
+    }
+)

@@ -40,8 +40,9 @@ class Builder:
         frozen: Collection[str] = (),
         pretrained: Collection[str] = (),
         new_rate: float = NEW_LAYER_RATE,
+        int8: bool = False,
     ) -> None:
-        self.spec = NetSpec()
+        self.spec, self.int8 = NetSpec(), int8
         self.frozen, self.pretrained, self.new_rate = frozen, pretrained, new_rate
 
     def add(self, name: str, top: Top) -> Top:

@@ -19,7 +19,9 @@ CLASSIFIER = "fc8_task"  # Not "fc8", which would load ImageNet's 1000 classes.
 
 
 def builder(recipe: Recipe) -> Builder:
-    return Builder(recipe.settings.frozen, recipe.pretrained, recipe.backbone.new_rate)
+    return Builder(
+        recipe.settings.frozen, recipe.pretrained, recipe.backbone.new_rate, recipe.settings.int8
+    )
 
 
 def transform(recipe: Recipe, training: bool) -> Fields:
@@ -150,7 +152,7 @@ def train_val_net(recipe: Recipe) -> Any:
 
 
 def trunk_net(recipe: Recipe) -> Any:
-    net = Builder()
+    net = Builder(int8=recipe.settings.int8)
     trunk(net, recipe, net.add("data", L.Input(shape={"dim": [1, *input_shape(recipe)]})))
     return net.spec.to_proto()
 

@@ -52,7 +52,9 @@ def server(monkeypatch):
 
 
 def web_file(server):
-    return WebFile(f"{server.url}/x.caffemodel", f"sha1:{hashlib.sha1(server.content).hexdigest()}")
+    return WebFile(
+        f"{server.url}/x.caffemodel", f"sha1:{hashlib.sha1(server.content).hexdigest()}", 1
+    )
 
 
 def test_caffenet_is_downloaded_and_gets_its_mean(server, tmp_path, monkeypatch):
@@ -69,7 +71,7 @@ def test_a_wrong_file_is_refused_and_a_models_folder_is_not_read(
     server, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(DOWNLOADS, "caffenet", WebFile(f"{server.url}/x", "sha1:0"))
+    monkeypatch.setitem(DOWNLOADS, "caffenet", WebFile(f"{server.url}/x", "sha1:0", 1))
     assert "SHA1 hash" in refusal(capsys, "weights", "caffenet")
     assert not os.listdir("models")
     write_caffenet_stand_in(tmp_path, "conv3").rename("models/caffenet.caffemodel")
@@ -88,7 +90,7 @@ def test_a_cut_connection_is_tried_again_and_is_no_wrong_hash(server, tmp_path):
 
 def test_the_hubs_variables_and_cache_are_followed(server, tmp_path):
     def fetch(revision=REVISION, **variables):
-        file = ("a/b", revision, hashlib.sha256(server.content).hexdigest())
+        file = ("a/b", revision, hashlib.sha256(server.content).hexdigest(), 1)
         code = f"from c2dan.tools.models.download import HubFile; print(HubFile{file}.fetch(None))"
         environment = {k: v for k, v in os.environ.items() if not k.startswith("HF_")}
         environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), **variables}
@@ -100,6 +102,7 @@ def test_the_hubs_variables_and_cache_are_followed(server, tmp_path):
     first = fetch()
     assert first.stdout.startswith(str(tmp_path)), first.stderr
     assert server.cuts == -1 and f"/a/b/resolve/{REVISION}/model.safetensors" in server.paths
+    assert "about 1 MB" in first.stderr
     server.paths.clear()
     assert fetch(HF_HUB_OFFLINE="1").stdout == first.stdout
     assert "Cannot download a/b" in fetch("2" * 40, HF_HUB_OFFLINE="1").stderr and not server.paths

@@ -56,7 +56,13 @@ def random_run(like, folder, backbone, method, shape):
                 blob.data[...] = (values - 0.5) * np.sqrt(12 * len(values) / values.size)
     net.save(folder / "model.caffemodel")
     (folder / "deploy.prototxt").write_text(readable(deploy_net(recipe)))
-    changes = {"classes": CLASSES, "image_shape": shape, "transform": transform(recipe, False)}
+    settings = like.description["settings"] | {"backbone": backbone, "freeze": "none"}
+    changes = {
+        "settings": settings,
+        "classes": CLASSES,
+        "image_shape": shape,
+        "transform": transform(recipe, False),
+    }
     (folder / "run.json").write_text(json.dumps(like.description | changes))
     (folder / "result.json").write_text(json.dumps(like.result | {"checksums": {}}))
     return api.Run(folder)
@@ -87,6 +93,10 @@ def test_every_layer_gives_caffes_result(on_features, tmp_path, backbone, method
         assert np.abs(np.log(probabilities / ours)).max() < tolerance * max(1, -np.log(ours.min()))
         assert np.abs(np.log(ours[0] / ours[1])).max() > 1e-2
         assert labels.tolist() == [CLASSES[n] for n in ours.argmax(axis=1)]
+    api.export(run, tmp_path / "portable.onnx", portable=True)
+    net = cv2.dnn.readNetFromONNX(str(tmp_path / "portable.onnx"))
+    net.setInput(np.float32([planes(f, shape[1:], shape[0] == 1)[::-1] for f in files]))
+    assert np.abs(np.log(net.forward() / ours)).max() < 1e-3 * max(1, -np.log(ours.min()))
     shutil.rmtree(tmp_path)
 
 

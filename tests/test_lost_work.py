@@ -258,6 +258,6 @@ def test_lmdbs_of_two_sizes_finish(tmp_path):
         c2dan("prepare", images, "--out", tmp_path / str(size), "--size", size)
     options = {"backbone": "alexnet", "weights": "none", "iterations": 1, "batch": (2, 2)}
     settings = Settings("source-only", **options)
-    domains = open_domains(tmp_path / "256", tmp_path / "300", 256)
+    domains = open_domains(tmp_path / "256", tmp_path / "300", 256, "bilinear")
     run = Adaptation(*domains, tmp_path / "run", settings, keep_model=False, validate=False).run()
     assert run.evaluation.count == 2

@@ -40,8 +40,10 @@ def adapt(
     """
     chosen = Settings.of(**settings)
     chosen.require_used()
-    side = BACKBONES[chosen.backbone or DEFAULT_BACKBONE].side
-    domains = open_domains(as_path(source), as_path(target), side, unlabelled, skip_bad)
+    backbone = BACKBONES[chosen.backbone or DEFAULT_BACKBONE]
+    domains = open_domains(
+        as_path(source), as_path(target), backbone.side, backbone.resize, unlabelled, skip_bad
+    )
     usual = FEATURES if domains[0].domain.holds_features else DEFAULT_BACKBONE
     return Adaptation(
         *domains, as_path(out), replace(chosen, backbone=chosen.backbone or usual)
@@ -62,8 +64,11 @@ def evaluate(run: Run | Location, labelled: Location, *, skip_bad: bool = False)
     return opened(run).evaluate(labelled, skip_bad=skip_bad)
 
 
-def export(run: Run | Location, out: Location) -> str:
-    """Writes the whole classifier as an ONNX model. Returns its input and outputs, in words."""
+def export(run: Run | Location, out: Location, *, portable: bool = False) -> str:
+    """Writes the whole classifier as an ONNX model. Returns its input and outputs, in words.
+
+    A `portable` one is for runtimes such as OpenCV's: it takes resized images, and gives no names.
+    """
     from .models.export import write_onnx  # onnx is slow to import.
 
-    return write_onnx(opened(run), as_path(out))
+    return write_onnx(opened(run), as_path(out), portable)

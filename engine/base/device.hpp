@@ -14,11 +14,14 @@
 //   CopyRows(in, in_stride, rows, width, out, out_stride)
 //   Gemm(trans_a, trans_b, m, n, k, a, b, add, c)   c = a b, plus c if `add`
 //   Multiply(trans_b, m, n, k, a, b, c)      c = a b, in the solver's precision
+//   Products(outer, inner, m, n, k, a, b, c)   c = a b for each matrix of three Stacks
 //   Gram(rows, columns, z, out)              out = z z'
 //   MedianPair(rows, matrix, mean, finish)   finish(the median off the diagonal), for a symmetric
 //                                            matrix that is 0 on it, never negative, and has `mean`
 //   Repeat(recording, key, work)             work(), or its replay (engine/base/gpu_recording.hpp)
 #pragma once
+
+#include <cstdint>
 
 // KERNEL marks a lambda that a Device runs. It must stand in a public function, and not use `this`.
 #ifdef __CUDACC__
@@ -38,5 +41,29 @@ inline constexpr bool kHasCuda = false;
 #else
 inline constexpr bool kHasCuda = true;
 #endif
+
+// Outer x inner matrices, by the strides of those four axes. A row's or a column's stride is 1.
+template <typename T>
+struct Stack {
+  T* data;
+  int64_t outer, inner, row, column;
+
+  Stack transposed() const { return {data, outer, inner, column, row}; }
+  CAFFE_HOST_DEVICE T& at(int64_t o, int64_t i, int64_t r, int64_t c) const {
+    return data[o * outer + i * inner + r * row + c * column];
+  }
+};
+
+// Device::Products by plain loops.
+template <typename Device, typename T>
+void PlainProducts(int outer, int inner, int m, int n, int k, Stack<const T> a, Stack<const T> b,
+                   Stack<T> c) {
+  Device::Grid(outer * inner * m, n, [=] KERNEL(int index, int column) {
+    const int o = index / m / inner, i = index / m % inner, row = index % m;
+    T sum = 0;
+    for (int j = 0; j < k; ++j) sum += a.at(o, i, row, j) * b.at(o, i, j, column);
+    c.at(o, i, row, column) = sum;
+  });
+}
 
 }  // namespace caffe

@@ -21,12 +21,12 @@ inline void Zero(int64_t count, float* out) {
 
 // sums[column] += the sum over rows of term(index, column). The order of additions is fixed,
 // whatever the number of threads.
-template <typename Term>
-void AddColumnSums(int64_t rows, int columns, float* sums, Term term) {
+template <typename T, typename Term>
+void AddColumnSums(int64_t rows, int columns, T* sums, Term term) {
   const int64_t parts = std::clamp<int64_t>(rows / 64, 1, 64);
-  std::vector<float> partial(parts * columns);
+  std::vector<T> partial(parts * columns);
   ParallelFor(parts, rows / parts * columns, [=, all = partial.data()](int64_t part) {
-    float* sum = all + part * columns;
+    T* sum = all + part * columns;
     for (int64_t row = rows * part / parts; row < rows * (part + 1) / parts; ++row) {
 #pragma GCC ivdep
       for (int64_t c = 0; c < columns; ++c) sum[c] += term(row * columns + c, c);

@@ -71,8 +71,8 @@ struct Cpu {
     Reduce<T>(rows, columns, f, [=](int row, T sum) { out[row] = sum; });
   }
 
-  template <typename F>
-  static void AddColumnSums(int rows, int columns, float* sums, F f) {
+  template <typename T, typename F>
+  static void AddColumnSums(int rows, int columns, T* sums, F f) {
     fast::AddColumnSums(rows, columns, sums, f);
   }
 
@@ -99,6 +99,22 @@ struct Cpu {
     } else {
       caffe_cpu_gemm<T>(trans_a ? CblasTrans : CblasNoTrans, trans_b ? CblasTrans : CblasNoTrans, m,
                         n, k, 1, a, b, add, c);
+    }
+  }
+
+  template <typename T>
+  static void Products(int outer, int inner, int m, int n, int k, Stack<const T> a,
+                       Stack<const T> b, Stack<T> c) {
+    if constexpr (std::is_same_v<T, float>) {
+      ShareOut(outer * inner, int64_t(m) * n * k, [&](int64_t begin, int64_t end) {
+        for (int64_t index = begin; index < end; ++index) {
+          const int64_t o = index / inner, i = index % inner;
+          fast::Gemm(m, n, k, {&a.at(o, i, 0, 0), a.row, a.column},
+                     {&b.at(o, i, 0, 0), b.row, b.column}, &c.at(o, i, 0, 0), c.row);
+        }
+      });
+    } else {
+      PlainProducts<Cpu>(outer, inner, m, n, k, a, b, c);
     }
   }
 

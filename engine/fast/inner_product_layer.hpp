@@ -3,6 +3,7 @@
 
 #include "caffe/layers/inner_product_layer.hpp"
 #include "engine/fast/fast_layer.hpp"
+#include "engine/fast/int8.hpp"
 
 namespace caffe::fast {
 
@@ -10,12 +11,16 @@ class InnerProduct : public InnerProductLayer<float>, public FastLayer, public F
  public:
   using InnerProductLayer::InnerProductLayer;
   bool FusesAffine() const override { return false; }
-  bool FusesRelu() const override { return bias_term_; }
+  bool FusesRelu() const override { return bias_term_ && !in_int8(); }
 
   template <typename Device>
   void ForwardOn(Blobs bottom, Blobs top) {
     const float* x = Device::data(bottom[0]);
     float* y = Device::Data(top[0]).Overwrite(Layout::kPlain);
+    if (Device::kIsHost && in_int8() && M_) {
+      if (!int8_) int8_ = CreateInt8Product();
+      return int8_->Multiply(M_, x, *blobs_[0], bias_term_ ? blobs_[1]->cpu_data() : nullptr, y);
+    }
     Device::Multiply(!transpose_, M_, N_, K_, x, Device::data(blobs_[0].get()), y);
     if (!bias_term_) return;
     const float *bias = Device::data(blobs_[1].get()), floor = epilogue.relu ? 0 : -INFINITY;
@@ -45,6 +50,13 @@ class InnerProduct : public InnerProductLayer<float>, public FastLayer, public F
 
  protected:
   DECLARE_PASSES;
+
+ private:
+  bool in_int8() const {
+    return layer_param_.inner_product_param().int8() && phase_ == TEST && !transpose_;
+  }
+
+  std::unique_ptr<Int8Product> int8_;
 };
 
 }  // namespace caffe::fast

@@ -64,6 +64,11 @@ struct Gpu {
     gpu::AddColumnSums(rows, columns, sums, f);
   }
 
+  template <typename F>
+  static void AddColumnSums(int rows, int columns, double* sums, F f) {
+    gpu::Each(columns, gpu::ColumnSum<F>{rows, columns, sums, f});
+  }
+
   static void CopyRows(const float* in, int in_stride, int rows, int width, float* out,
                        int out_stride) {
     if (rows == 1 && width > 1 << 20) return caffe_gpu_memcpy(width * sizeof(float), in, out);
@@ -83,6 +88,12 @@ struct Gpu {
       return gpu::Gemm(trans_a, trans_b, m, n, k, a, b, add, c);
     caffe_gpu_gemm<T>(trans_a ? CblasTrans : CblasNoTrans, trans_b ? CblasTrans : CblasNoTrans, m,
                       n, k, 1, a, b, add, c);
+  }
+
+  template <typename T>
+  static void Products(int outer, int inner, int m, int n, int k, Stack<const T> a,
+                       Stack<const T> b, Stack<T> c) {
+    PlainProducts<Gpu>(outer, inner, m, n, k, a, b, c);
   }
 
   template <typename T>

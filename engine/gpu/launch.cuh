@@ -71,6 +71,16 @@ void Each(int count, F f, int threads = kThreads) {
 }
 
 template <typename F>
+struct ColumnSum {
+  __device__ void operator()(int column) const {
+    for (int64_t row = 0; row < rows; ++row) sums[column] += f(row * columns + column, column);
+  }
+  int rows, columns;
+  double* sums;
+  F f;
+};
+
+template <typename F>
 struct GridItem {
   __device__ void operator()(unsigned i) const { f(int(i / columns), int(i % columns)); }
   unsigned columns;

@@ -2,7 +2,9 @@
 
 #include <boost/algorithm/string.hpp>
 
+#include "engine/base/files.hpp"
 #include "engine/hooks/finite.hpp"
+#include "engine/hooks/weight_stream.hpp"
 
 namespace caffe {
 namespace {
@@ -58,7 +60,8 @@ vector<string> LoadWeights(Net<Dtype>* net, const vector<string>& names, bool le
   vector<uint64_t> loaded = filled;
   for (const string& file : names) {
     LOG(INFO) << "Finetuning from " << file;
-    net->CopyTrainedLayersFrom(file);
+    RequireFile(file);
+    if (!StreamWeights(net, file)) net->CopyTrainedLayersFrom(file);
     const vector<uint64_t> before = std::exchange(loaded, WeightVersions(*net));
     REQUIRE(loaded != before) << file << " holds weights for no layer of this net.";
   }

@@ -1,7 +1,6 @@
 """Run the paper's methods x tasks x seeds, and report them. Finished runs are skipped."""
 
 from ...data_prep.support.errors import InputError
-from ...prototxt.backbones import BACKBONES
 from ...prototxt.files import applies
 from ...prototxt.methods import METHODS, PAPER_METHODS, WEIGHTS
 from ...prototxt.paper import DATASETS, GRIDS, Task
@@ -47,7 +46,7 @@ def run(given: Arguments) -> None:
     if not methods and not grids:
         raise InputError("There is nothing to run: name some --methods or --grids.")
     settings.require_used([*methods, *(GRIDS[term].method for term in grids)])
-    for name, images in domains_of(dataset, root, BACKBONES[given.backbone].side).items():
+    for name, images in domains_of(dataset, root, given.backbone).items():
         print(f"{name}: {images.domain} (the paper has {sizes[name]})", flush=True)
     settings = with_fetched_weights(settings)
     common = Job(dataset, root, ("", ""), settings, given.out.absolute(), given.keep_models)

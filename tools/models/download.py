@@ -1,5 +1,6 @@
 """Downloads of pinned files. Both kinds are tried again when the connection fails."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,14 +15,20 @@ def failure(what: str, error: Exception) -> InputError:
     )
 
 
+def announce(what: str, megabytes: int) -> None:
+    print(f"Downloading {what}, about {megabytes} MB", file=sys.stderr)
+
+
 @dataclass(frozen=True)
 class WebFile:
     url: str
     digest: str  # as "sha256:..."
+    megabytes: int
 
     def fetch(self, folder: Path) -> Path:
         import pooch  # Both libraries are slow to import.
 
+        announce(self.url, self.megabytes)
         name = self.url.rpartition("/")[2]
         source = pooch.Pooch(folder, "", {name: self.digest}, {name: self.url}, retry_if_failed=2)
         try:
@@ -37,11 +44,14 @@ class HubFile:
     repository: str
     revision: str
     sha256: str
+    megabytes: int
     name: str = "model.safetensors"
 
     def fetch(self, _: Path) -> Path:
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+        if not try_to_load_from_cache(self.repository, self.name, revision=self.revision):
+            announce(f"{self.repository} from Hugging Face", self.megabytes)
         try:
             path = Path(hf_hub_download(self.repository, self.name, revision=self.revision))
         except Exception as error:  # Its HTTP client's errors share no base with its own.

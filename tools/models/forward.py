@@ -20,6 +20,7 @@ Floats = NDArray[np.float32]
 # Every pass has this shape, the last one too. Convolutions choose their method by shape, so this
 # keeps an image's result the same to the bit in any company.
 BATCH = 16
+TRANSFORMER_BATCH = 4  # Each image is hundreds of rows already.
 RUNNING = fork_safe_lock()
 
 
@@ -63,6 +64,14 @@ def up_to(proto: Any, blob: str) -> Any:
     return shorter
 
 
+def after(proto: Any, layers: int, width: int) -> Any:
+    """The net without its first layers, whose output of that width it takes as input."""
+    rest = caffe_pb2.NetParameter(layer=[proto.layer[0], *proto.layer[layers:]])
+    rest.layer[0].input_param.shape[0].dim[1:] = [width, 1, 1]
+    rest.layer[1].bottom[0] = "data"
+    return rest
+
+
 def centre(image: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:
     _, height, width = shape
     top, left = (image.shape[1] - height) // 2, (image.shape[2] - width) // 2
@@ -74,7 +83,9 @@ class Model:
 
     def __init__(self, proto: Any, weights: Sequence[Path], transform: Fields) -> None:
         proto = caffe_pb2.NetParameter(layer=proto.layer)
-        proto.layer[0].input_param.shape[0].dim[0] = BATCH
+        transformer = any(layer.type == "Attention" for layer in proto.layer)
+        self.batch = TRANSFORMER_BATCH if transformer and not caffe.gpu_count() else BATCH
+        proto.layer[0].input_param.shape[0].dim[0] = self.batch
         with on_best_device():
             self.net = open_net(proto, weights)
             self.net.release_early()
@@ -95,7 +106,7 @@ class Model:
         """A flat output for each image; with `mirrored`, another for its mirror image after it."""
         inputs = map(self.prepare, images)
         views = (view[..., ::step] for view in inputs for step in ((1, -1) if mirrored else (1,)))
-        while batch := list(islice(views, BATCH)):
+        while batch := list(islice(views, self.batch)):
             with on_best_device():
                 np.stack(batch, out=self.net.blobs["data"].data[: len(batch)])
                 outputs = self.net.forward()[self.net.outputs[0]][: len(batch)].copy()

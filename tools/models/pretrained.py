@@ -16,27 +16,50 @@ from ...data_prep.database import packed_floats
 from ...data_prep.support.atomic import atomic_write, require_new, write_bytes
 from ...data_prep.support.cache import cached, stamp
 from ...data_prep.support.errors import InputError, listed
-from ...prototxt.backbones import BACKBONES, TORCH_DEVIATION, TORCH_SCALE
+from ...prototxt.backbones import BACKBONES, Backbone
 from ...prototxt.blocks import Builder, stage_of
 from ...prototxt.settings import Settings
+from ...prototxt.transformer import TRANSFORMERS, Transformer
 from .checkpoints import Arrays, read_arrays
 from .download import HubFile, WebFile
 from .forward import open_net, quiet
+from .transformer_weights import read_config, read_folder, transformer_layers
 
 MEAN_FILE = "imagenet_mean.binaryproto"
 DOWNLOADS: dict[str, WebFile | HubFile] = {
     "caffenet": WebFile(
         "http://dl.caffe.berkeleyvision.org/bvlc_reference_caffenet.caffemodel",
         "sha1:4c8d77deb20ea792f84eb5e6d0a11ca0a8660a46",
+        240,
     ),
     "alexnet": WebFile(
         "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth",
         "sha256:7be5be791159472b1fbf3c69796f7cb30dca7ad8466c2df70058c37116cdee02",
+        240,
     ),
     "resnet50": HubFile(
         "timm/resnet50.tv_in1k",
         "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
         "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888",
+        102,
+    ),
+    "siglip-base": HubFile(
+        "google/siglip-base-patch16-224",
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+        813,
+    ),
+    "dinov2-small": HubFile(
+        "facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        88,
+    ),
+    "dinov2-base": HubFile(
+        "facebook/dinov2-base",
+        "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+        346,
     ),
 }
 TORCHVISION_ALEXNET = {
@@ -82,10 +105,11 @@ def backbone_net(name: str, last: str) -> Any:
     return open_net(proto)
 
 
-def fold_input(net: Any) -> None:
-    """Makes the first filters take BGR images, less their mean and times TORCH_SCALE."""
+def fold_input(net: Any, backbone: Backbone) -> None:
+    """Makes the first filters take BGR images, less their mean and times one scale."""
     filters = next(iter(net.params.values()))[0].data
-    filters[...] = (filters / (255 * TORCH_SCALE * np.reshape(TORCH_DEVIATION, (3, 1, 1))))[:, ::-1]
+    divisors = 255 * backbone.transform["scale"] * np.reshape(backbone.deviation, (3, 1, 1))
+    filters[...] = (filters / divisors)[:, ::-1]
 
 
 def alexnet_layers(arrays: Arrays) -> Layers:
@@ -120,6 +144,8 @@ CONVERTERS = {"alexnet": alexnet_layers, "resnet50": resnet_layers}
 def loadable(backbone: str, source: Path, found: list[str]) -> list[str]:
     """The backbone's stages that the file has: all the frozen ones, and no gap after them."""
     wanted, found = BACKBONES[backbone].pretrained, list(map(stage_of, found))
+    if extra := [name for name in found if name.startswith("block") and name not in wanted]:
+        raise InputError(f"{source} has a {extra[0]}, which {backbone} lacks.")
     present = [name for name in wanted if name in found]
     needed = wanted[: max(len(present), len(Settings(backbone=backbone).resolved().frozen))]
     if missing := [name for name in needed if name not in found]:
@@ -127,9 +153,29 @@ def loadable(backbone: str, source: Path, found: list[str]) -> list[str]:
     return present
 
 
+def backbone_in(backbone: str, source: Path | None) -> str:
+    """A folder's configuration may be that of a relative of the backbone that was named."""
+    if not source or not source.is_dir():
+        return backbone
+    named, found = BACKBONES[backbone].trunk, read_config(source)
+    if not isinstance(named, Transformer) or named.family != found.family:
+        raise InputError(f"{source} holds a {found.family} model, and {backbone} is none.")
+    return next((name for name, each in TRANSFORMERS.items() if each == found), str(found))
+
+
+def foreign_layers(backbone: str, source: Path) -> Layers:
+    arrays = read_folder(source) if source.is_dir() else read_arrays(source)
+    if not isinstance(model := BACKBONES[backbone].trunk, Transformer):
+        return CONVERTERS[backbone](arrays)
+    try:
+        return transformer_layers(model, arrays)
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{source} does not hold {backbone}'s weights: {error!r}.") from None
+
+
 def convert(backbone: str, source: Path) -> Any:
-    native = source.suffix == ".caffemodel" or backbone not in CONVERTERS
-    layers = {} if native else CONVERTERS[backbone](read_arrays(source))
+    native = source.suffix == ".caffemodel" or backbone == "caffenet"
+    layers = {} if native else foreign_layers(backbone, source)
     found = layers_in(source) if native else list(layers)
     net = backbone_net(backbone, loadable(backbone, source, found)[-1])
     if missing := [name for name in net.params if name not in found]:
@@ -144,7 +190,7 @@ def convert(backbone: str, source: Path) -> Any:
                 raise InputError(f"{source}: {name} has the shapes {shapes}, not {wanted}.")
             for blob, values in zip(blobs, layers[name], strict=True):
                 blob.data[...] = values
-        fold_input(net)
+        fold_input(net, BACKBONES[backbone])
     for name, blobs in net.params.items():
         if not all(np.isfinite(blob.data).all() for blob in blobs):
             raise InputError(f"{source}: {name} holds NaN or infinity.")
@@ -166,6 +212,10 @@ def save_weights(backbone: str, out: Path, source: Path | None = None) -> None:
 
 def cached_weights(backbone: str) -> Path:
     """Downloaded and converted once."""
+    if backbone not in DOWNLOADS:
+        raise InputError(
+            f"{backbone} has no download. Pass the file from 'c2dan weights' as --weights."
+        )
     name = f"{backbone}.caffemodel"
     return cached("weights", name, lambda out: save_weights(backbone, out / name)) / name
 

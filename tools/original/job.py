@@ -68,7 +68,8 @@ class Job:
     def open(cls, source: Path, target: Path, settings: Settings, *reading: bool) -> "Job":
         """`reading` is `unlabelled` and `skip_bad`."""
         settings = as_in_the_original(settings)
-        sources, targets = open_domains(source, target, BACKBONES[settings.backbone].side, *reading)
+        backbone = BACKBONES[settings.backbone]
+        sources, targets = open_domains(source, target, backbone.side, backbone.resize, *reading)
         require_same_numbers(sources.numbered_folders, targets.numbered_folders, target)
         return cls(sources, targets, settings)
 

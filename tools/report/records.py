@@ -95,7 +95,7 @@ class Experiment:
         ]
         notes += [
             name.replace("_", " ")
-            for name in ("bfloat16", "tf32", "numpy_layers")
+            for name in ("bfloat16", "tf32", "int8", "numpy_layers")
             if getattr(settings, name)
         ]
         return f"{self.dataset or task_name(task_of(self.runs[0]))}: {', '.join(notes)}"

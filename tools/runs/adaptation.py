@@ -9,6 +9,7 @@ import caffe
 from ...data_prep.classes import require_same_numbers
 from ...data_prep.image_sets import ImageSet
 from ...data_prep.support.atomic import write_text
+from ...data_prep.support.cache import file_hash
 from ...data_prep.support.errors import InputError
 from ...data_prep.support.locks import locked
 from ...prototxt.files import check
@@ -47,6 +48,8 @@ class Adaptation:
         require_same_numbers(source.numbered_folders, target.numbered_folders, target.domain.path)
         if self.settings.tf32 and not caffe.gpu_count():
             raise InputError("--tf32 has no effect without a GPU. Leave it out.")
+        if self.settings.int8 and caffe.gpu_count():
+            raise InputError("--int8 has no effect on a GPU. Leave it out.")
         recipe = recipe_for(*domains, out, with_fetched_weights(self.settings))
         identity = Identity.of(recipe, self.settings.tuned, source, target)
         with locked(out) as lock:
@@ -75,13 +78,18 @@ class Adaptation:
             trials = validation.rank(recipe, candidates(recipe.settings, self.settings.tuned))
             recipe = recipe.with_settings(loss_weights=trials[0].loss_weights)
         trained, deploy = pair.train(recipe), deploy_net(recipe)
+        stored, model = None, recipe.folder / "model.caffemodel"
         if self.keep_model:
             trunk = [recipe.weights] if pair.cache and recipe.weights else []
-            open_net(deploy, [*trunk, trained]).save(recipe.folder / "model.caffemodel")
+            open_net(deploy, [*trunk, trained]).save(model)
+            if cache := pair.cache:
+                key, layers = cache.store(self.target).key, len(cache.trunk.layer)
+                stored = {"key": key, "trunk_layers": layers, "model": file_hash(model)}
         return measure(pair, recipe, trained) | {
             "method": recipe.settings.method,
             "loss_weights": recipe.settings.loss_weights,
             "trials": list(map(asdict, trials)),
             "teacher": teacher,
+            "stored_features": stored,
             "checksums": checksums(description, deploy),
         }

@@ -19,7 +19,7 @@ from ...prototxt.nets import deploy_net, input_shape, transform, trunk_net
 from ...prototxt.recipe import Recipe
 from ..models.forward import Floats, Model, centre, up_to
 from .caffe_process import CaffeProcess
-from .feature_cache import VIEWS, FeatureCache
+from .feature_cache import FeatureCache
 from .recipes import fixed_files
 
 Requests = Sequence[tuple[ImageSet, Sequence[int]]]  # images, by their indices in each set
@@ -55,7 +55,9 @@ class DomainPair:
 
     def with_databases(self, recipe: Recipe) -> Recipe:
         if self.cache:
-            source, target = (self.cache.database(x, VIEWS) for x in (self.trained_on, self.target))
+            source, target = (
+                self.cache.database(x, self.cache.views) for x in (self.trained_on, self.target)
+            )
             test = self.cache.database(self.target, 1) if recipe.target.classes else target
             return replace(recipe, cached=(source, target, test))
         recipe = replace(recipe, source=replace(recipe.source, path=self.trained_on.database()))
@@ -63,7 +65,7 @@ class DomainPair:
 
     def write_labels(self, labels: Array, out: Path) -> None:
         """An LMDB to pair with a domain's, unless it is there. `labels` follow that domain's `order`."""
-        views = enumerate(labels.repeat(VIEWS if self.cache else 1)[:, None])
+        views = enumerate(labels.repeat(self.cache.views if self.cache else 1)[:, None])
         if not out.exists():
             with atomic_write(out) as draft:
                 write_records(draft, ((b"%010d" % i, vector_datum(x)) for i, x in views))

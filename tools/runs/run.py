@@ -1,9 +1,11 @@
 """A run folder, and what a finished one can do. docs/runs.md describes its files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
@@ -17,9 +19,12 @@ from caffe.proto import caffe_pb2
 
 from ...data_prep.classes import match_classes, require_same_numbers, unmatched
 from ...data_prep.image_sets import ImageSet, open_images
+from ...data_prep.support.cache import file_hash
 from ...data_prep.support.errors import InputError, listed
 from ...data_prep.support.json_files import damaged
-from ..models.forward import Model
+from ...prototxt.backbones import BACKBONES
+from ..models.forward import Floats, Model, after
+from .feature_store import FeatureStore
 from .schema import checksums, read_description, read_result
 
 Location = str | os.PathLike[str]
@@ -86,6 +91,7 @@ class Run:
             raise InputError(f"{folder} is unfinished. The command that began it continues it.")
         self.result = read_result(self.folder, self.description)
         self.settings = self.identity.settings
+        self.backbone = BACKBONES[self.settings.backbone]
         self.classes: list[str] = self.description["classes"]
         self.method: str = self.result["method"]  # as trained: source-only, after falling back
 
@@ -110,21 +116,21 @@ class Run:
                 raise damaged(self.folder / name, "it differs from its checksum in result.json")
         return net
 
+    @property
+    def weights(self) -> Path:
+        if not (path := self.folder / "model.caffemodel").exists():
+            raise InputError(f"There is no {path}. A sweep keeps models only with --keep-models.")
+        return path
+
     @cached_property
     def model(self) -> Model:
-        if not (self.folder / "model.caffemodel").exists():
-            raise InputError(
-                f"{self.folder} has no model.caffemodel. A sweep keeps models only with --keep-models."
-            )
-        transform = dict(self.description["transform"])
+        transform, deploy, weights = dict(self.description["transform"]), self.deploy, self.weights
         if "mean_file" in transform:
             transform["mean_file"] = self.folder / transform["mean_file"]
         try:
-            model = Model(self.deploy, [self.folder / "model.caffemodel"], transform)
+            model = Model(deploy, [weights], transform)
             model.prepare(np.zeros(self.description["image_shape"], np.uint8))
         except (caffe.Error, DecodeError, ValueError, KeyError) as error:
-            if isinstance(error, InputError):
-                raise
             raise damaged(
                 self.folder, f"deploy.prototxt, run.json or the weights: {error}"
             ) from None
@@ -135,7 +141,12 @@ class Run:
     def open(self, source: Location, labelled: bool, skip_bad: bool) -> ImageSet:
         shape = tuple(self.description["image_shape"])
         images = open_images(
-            as_path(source), shape, labelled, skip_bad, self.description["columns"]
+            as_path(source),
+            shape,
+            labelled,
+            skip_bad,
+            self.description["columns"],
+            self.backbone.resize,
         )
         wanted = replace(images.domain, shape=shape)
         if images.domain != wanted:
@@ -144,10 +155,30 @@ class Run:
             )
         return images
 
+    def from_stored_features(self, images: ImageSet) -> dict[int, Floats]:
+        """The probabilities of the images whose features are in the cache."""
+        if not (stored := self.result["stored_features"]):
+            return {}
+        with suppress(OSError):  # The cache only saves time.
+            known = (store := FeatureStore(stored["key"])).known()
+            indices = [i for i, name in enumerate(images.ids if known else ()) if name in known]
+            if indices and file_hash(self.weights) == stored["model"]:
+                views = store.read((images.ids[i] for i in indices), self.backbone.views)
+                rows = chain([first := next(views)], views)
+                head = after(self.deploy, stored["trunk_layers"], first.shape[1])
+                outputs = Model(head, [self.weights], {}).run(x[0, :, None, None] for x in rows)
+                return dict(zip(indices, outputs, strict=True))
+        return {}
+
+    def probabilities(self, images: ImageSet) -> Iterator[Floats]:
+        ready, every = self.from_stored_features(images), range(images.domain.count)
+        rest = [index for index in every if index not in ready]
+        computed = self.model.run(images.load(rest)) if rest else iter(())
+        yield from (ready[index] if index in ready else next(computed) for index in every)
+        next(computed, None)  # The decoder names bad files at its end.
+
     def classify(self, images: ImageSet) -> Iterable[tuple[int, float]]:
-        for path, p in zip(
-            images.paths, self.model.run(images.load(range(images.domain.count))), strict=True
-        ):
+        for path, p in zip(images.paths, self.probabilities(images), strict=True):
             if not np.isfinite(p).all():
                 raise InputError(f"The model gives NaN for {path}.")
             yield int(p.argmax()), float(p.max())

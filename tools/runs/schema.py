@@ -98,6 +98,12 @@ class Teacher(TypedDict):
     declined: str | None
 
 
+class StoredFeatures(TypedDict):
+    key: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$")]
+    trunk_layers: Positive
+    model: str  # the hash of the model whose trunk gives them
+
+
 class Result(TypedDict):
     confusion: list[list[Count]] | None
     predicted_class_sizes: list[Count]
@@ -106,6 +112,7 @@ class Result(TypedDict):
     loss_weights: dict[str, Annotated[float, msgspec.Meta(ge=0)]]
     trials: list[Trial]
     teacher: Teacher | None
+    stored_features: NotRequired[StoredFeatures | None]
     checksums: NotRequired[dict[str, str]]
 
 
@@ -161,7 +168,7 @@ def read_result(folder: Path, description: Json) -> Json:
         raise damaged(path, "its counts do not add up")
     fell_back = stored["teacher"] and stored["teacher"]["declined"]
     trained = "source-only" if fell_back else description["settings"]["method"]
-    return {"checksums": {}} | stored | {"method": trained}
+    return {"checksums": {}, "stored_features": None} | stored | {"method": trained}
 
 
 def checksums(description: Json, deploy: Any) -> dict[str, str]:

@@ -72,14 +72,14 @@ def plan(
 
 
 @cache
-def domains_of(dataset: str, root: Path, side: int) -> dict[str, ImageSet]:
+def domains_of(dataset: str, root: Path, backbone: str) -> dict[str, ImageSet]:
     """From the LMDBs that `c2dan prepare --dataset` made, or from the data set as distributed."""
-    names = DATASETS[dataset].sizes
+    names, side = DATASETS[dataset].sizes, BACKBONES[backbone].side
     for folder in (root / dataset, root):
         if all(is_database(folder / name) for name in names):
             return {name: StoredImages(folder / name) for name in names}
     return {
-        name: FileImages(root / name, samples, (3, side, side))
+        name: FileImages(root / name, samples, (3, side, side), resize=BACKBONES[backbone].resize)
         for name, samples in READERS[dataset](root).items()
     }
 
@@ -87,7 +87,7 @@ def domains_of(dataset: str, root: Path, side: int) -> dict[str, ImageSet]:
 def run_job(job: Job, environment: Mapping[str, str] | None = None) -> Outcome:
     try:
         with LOADING:
-            domains = domains_of(job.dataset, job.root, BACKBONES[job.settings.backbone].side)
+            domains = domains_of(job.dataset, job.root, job.settings.backbone)
         task = {"dataset": job.dataset, "source": job.task[0], "target": job.task[1]}
         source, target = (domains[name] for name in job.task)
         process = CaffeProcess(environment or {}, quiet=True)
@@ -108,9 +108,9 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Iterator[Outcome]:
     )
     gpus = (gpus or list(map(str, range(caffe.gpu_count()))))[: caffe.gpu_count()]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    unfinished = sum(not (job.folder / "result.json").exists() for job in jobs)
+    # Not by the runs that are left: their threads, and so their last bits, must not change on resuming.
     workers = max(
-        1, min(unfinished, workers or len(gpus) or min(cores(), memory // BYTES_PER_WORKER))
+        1, min(len(jobs), workers or len(gpus) or min(cores(), memory // BYTES_PER_WORKER))
     )
     slots: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
     for slot in range(workers):

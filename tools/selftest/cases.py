@@ -140,6 +140,15 @@ def adaptation_layers() -> Iterator[Case]:
     yield single("GradientScaler", (5, 7), twin=False)
 
 
+def transformer_layers() -> Iterator[Case]:
+    yield single("LayerNorm", (3, 50, 67), twin=False)
+    for choice in (False, True):
+        yield single("GELU", (3, 1001), twin=False, gelu_param={"tanh": choice})
+        yield single("Tokens", (3, 21, 4, 5), twin=False, class_token=choice)
+    for queries in ("ALL", "FIRST", "LEARNED"):
+        yield single("Attention", (3, 37, 126), twin=False, heads=3, queries=queries)
+
+
 def data_layers(folder: Path) -> Iterator[Case]:
     source = write_random_images(folder / "images", 11, 21, 3)
     mean = caffe.proto.caffe_pb2.BlobProto(num=1, channels=3, height=21, width=21)
@@ -179,5 +188,6 @@ def all_cases(folder: Path) -> list[Case]:
         *other_layers(),
         *solvers(),
         *adaptation_layers(),
+        *transformer_layers(),
         *data_layers(folder),
     ]

@@ -1,0 +1,24 @@
+// Inner products in 8-bit integers, through oneDNN, for inference.
+//
+// Each row of the input and of the weights has its own scale, so a row's result owes nothing to its
+// batch, and no data is needed for calibration. Before rounding, both are turned by one Hadamard
+// matrix. That leaves their product as it is, and spreads a transformer's few outlying channels
+// over many (Ashkboos et al., 2024). Weights keep 7 bits: AVX2 without VNNI adds two products in 16
+// bits, which then cannot overflow, and so every processor gets the same integers.
+#pragma once
+
+#include "caffe/blob.hpp"
+
+namespace caffe::fast {
+
+class Int8Product {
+ public:
+  virtual ~Int8Product() = default;
+  // y (rows x outputs) = x (rows x inputs) times the transposed weights, plus any bias.
+  virtual void Multiply(int rows, const float* x, const Blob<float>& weights, const float* bias,
+                        float* y) = 0;
+};
+
+std::unique_ptr<Int8Product> CreateInt8Product();
+
+}  // namespace caffe::fast

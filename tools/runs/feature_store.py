@@ -1,0 +1,63 @@
+"""One trunk's features in the cache, by each image's content."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from ...data_prep.support.cache import entry_path
+from ..models.forward import Floats
+
+COMMIT_EVERY = 64  # images, so that an interruption loses little
+
+
+class DamagedStore(OSError):
+    """It has been emptied, so the caller may try again."""
+
+
+class FeatureStore:
+    def __init__(self, key: str) -> None:
+        self.key, self.folder = key, entry_path("features", key)
+        self.path = self.folder / "features.sqlite"
+
+    @contextmanager
+    def connect(self) -> Iterator[sqlite3.Connection]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with closing(sqlite3.connect(self.path, timeout=600)) as store:
+                store.execute(
+                    "CREATE TABLE IF NOT EXISTS features (id TEXT PRIMARY KEY, crc INT, views BLOB)"
+                )
+                yield store
+        except sqlite3.OperationalError as error:  # such as a full disk
+            raise OSError(f"{self.path}: {error}") from None
+        except sqlite3.DatabaseError:
+            self.path.unlink(missing_ok=True)
+            raise DamagedStore(f"{self.path} keeps getting damaged.") from None
+
+    def known(self) -> set[str]:
+        if not self.path.exists():
+            return set()
+        with self.connect() as store:
+            return {row[0] for row in store.execute("SELECT id FROM features")}
+
+    def add(self, features: Iterable[tuple[str, Floats]]) -> None:
+        with self.connect() as store:
+            for done, (name, views) in enumerate(features, start=1):
+                row = (name, zlib.crc32(values := views.tobytes()), values)
+                store.execute("INSERT INTO features VALUES (?, ?, ?)", row)
+                if done % COMMIT_EVERY == 0:
+                    store.commit()
+            store.commit()
+
+    def read(self, ids: Iterable[str], views: int) -> Iterator[Floats]:
+        """Views x features for each image."""
+        with self.connect() as store:
+            for name in ids:
+                found = store.execute("SELECT crc, views FROM features WHERE id = ?", (name,))
+                crc, values = found.fetchone() or (0, None)
+                if not isinstance(values, bytes) or zlib.crc32(values) != crc:
+                    raise sqlite3.DatabaseError
+                yield np.frombuffer(values, np.float32).reshape(views, -1)
