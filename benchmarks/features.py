@@ -39,7 +39,7 @@ class Comparison:
         assert isinstance(download, HubFile)
         self.repository, self.onnx = download.repository, folder / f"{backbone}.onnx"
         self.settings = with_fetched_weights(Settings(backbone=backbone))
-        self.precisions = ["float32"] + ["int8"] * (backbone != "resnet50")
+        self.precisions = ["float32", "int8"]
 
     def images(self, samples: Samples) -> FileImages:
         shape = (3, self.backbone.side, self.backbone.side)
@@ -98,7 +98,7 @@ class Comparison:
         return {name: float(run.output) for name, run in runs.items()}, peak
 
     def speed(self, runtimes: list[str]) -> None:
-        model, best, peak = self.model(), {}, 0.0
+        model, best, peak = self.model(), dict[str, float](), 0.0
         for batch in (1, 8):
             images = np.random.default_rng(0).standard_normal((batch, *model.shape), np.float32)
             model.net.blobs["data"].reshape(*images.shape)

@@ -32,6 +32,7 @@ class Backbone:
     resize: str = "bilinear"  # one of data_prep.images.RESIZES
     deviation: tuple[float, ...] = TORCH_DEVIATION  # of its published input, in RGB order
     views: int = 2  # of an image, when features are stored: the centre crop, and its mirror image
+    has_int8: bool = False
     mean_image: bool = False
     stages: tuple[str, ...] = ()  # of the trunk
     freeze: str = "none"  # the last frozen stage
@@ -119,7 +120,14 @@ def transformer(model: Transformer) -> Backbone:
         own |= {"side": model.side, "resize": "bicubic"}
     schedule: Fields = {"freeze": "pooling", "iterations": 2000, "weight_decay": 0.0005}
     return Backbone(
-        model, bottleneck_head, model.side, stages=model.stages, views=1, **own, **schedule
+        model,
+        bottleneck_head,
+        model.side,
+        stages=model.stages,
+        views=1,
+        has_int8=True,
+        **own,
+        **schedule,
     )
 
 
@@ -156,6 +164,7 @@ BACKBONES = Backbones(
             TORCH_INPUT,
             stages=RESNET,
             freeze="layer4",
+            has_int8=True,
             iterations=2000,
             weight_decay=0.0005,
         ),

@@ -3,7 +3,7 @@
 from caffe import layers as L
 from caffe import params as P
 
-from .blocks import MSRA, Builder, Shape, Top
+from .blocks import MSRA, Builder, Shape, Top, stage_of
 
 BLOCKS = {"layer1": 3, "layer2": 4, "layer3": 6, "layer4": 3}
 
@@ -14,6 +14,8 @@ def unit(
     """Convolution and batch norm. The statistics stay ImageNet's, also when fine-tuning."""
     conv, norm = names
     rate = net.rates(conv)[0]
+    # The first stage's products are too short to gain from rounding.
+    rounds = net.int8 and (kernel, stride) == (1, 1) and stage_of(conv) != "layer1"
     x = L.Convolution(
         bottom,
         num_output=outputs,
@@ -23,6 +25,7 @@ def unit(
         bias_term=False,
         weight_filler=MSRA,
         param=[rate],
+        **({"int8": True} if rounds else {}),
     )
     x = net.add(norm, L.BatchNorm(net.add(conv, x), use_global_stats=True, in_place=True))
     return net.add(

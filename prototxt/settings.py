@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..data_prep.support.errors import InputError
-from .backbones import BACKBONES
+from .backbones import BACKBONES, DEFAULT_BACKBONE
 from .methods import METHODS, PLUS, WEIGHTS, default_weights, has_teacher, weights_of
 from .terms import CONVENTIONS, Term
-from .transformer import Transformer
 
 NONE = "none"
 USUAL: Any = None  # The backbone's value, which `Settings.resolved` fills in.
@@ -57,10 +56,17 @@ def flag(name: str) -> str:
 @dataclass(frozen=True)
 class Settings:
     method: str = setting(PLUS, "which losses join cross-entropy", choices=METHODS)
-    backbone: str = setting(None, f"{', '.join(BACKBONES)}", choices=BACKBONES, metavar="NAME")
+    backbone: str = setting(
+        None,
+        f"{', '.join(BACKBONES)}; for adapt, {DEFAULT_BACKBONE} unless the inputs are features",
+        choices=BACKBONES,
+        metavar="NAME",
+    )
     iterations: int = setting(USUAL, "default: the backbone's (the paper's is 20000)", lowest=1)
     seed: int = setting(0, "of all that is random", lowest=0)
-    batch: tuple[int, int] = setting((64, 64), "", lowest=2, metavar=("SOURCE", "TARGET"))
+    batch: tuple[int, int] = setting(
+        (64, 64), "images of each domain", lowest=2, metavar=("SOURCE", "TARGET")
+    )
     weights: str | None = setting(
         None, "a .caffemodel from 'c2dan weights', or 'none' for random weights", metavar="FILE"
     )
@@ -71,7 +77,7 @@ class Settings:
     numpy_layers: bool = setting(False, "use the NumPy reference losses, not the compiled ones")
     bfloat16: bool = setting(False, "multiply in bfloat16 when training")
     tf32: bool = setting(False, "multiply in TensorFloat-32 on a GPU")
-    int8: bool = setting(False, "compute a frozen transformer's features in 8-bit integers")
+    int8: bool = setting(False, "compute a frozen backbone's features in 8-bit integers")
     tune: bool = setting(False, "try several loss weights, and choose without target labels")
     trust_teacher: bool = setting(
         False, "never fall back to source-only: better on average, but at times much worse"
@@ -122,12 +128,11 @@ class Settings:
         if self.freeze not in (USUAL, NONE, *backbone.stages):
             choices = ", ".join([NONE, *backbone.stages])
             raise InputError(f"For {self.backbone}, --freeze takes one of {choices}.")
-        frozen_transformer = isinstance(backbone.trunk, Transformer) and self.freeze in (
-            USUAL,
-            "pooling",
-        )
-        if self.int8 and not frozen_transformer:
-            raise InputError("--int8 is for a transformer that is wholly frozen. Leave it out.")
+        frozen_trunk = backbone.stages[-1:] == (self.freeze or backbone.freeze,)
+        if self.int8 and not (backbone.has_int8 and frozen_trunk):
+            raise InputError(
+                "--int8 is for resnet50 or a transformer, wholly frozen. Leave it out."
+            )
         return replace(
             self.for_method(self.method, default_weights(self.method)),
             iterations=self.iterations or backbone.iterations,

@@ -122,10 +122,25 @@ def test_int8_is_close_and_owes_nothing_to_the_batch(width):
     assert np.isnan(in_int8(x, weights)).any(axis=1).tolist() == [i == 1 for i in range(9)]
 
 
+def test_int8_in_a_convolution_with_fused_layers():
+    x, outputs = RANDOM.normal(size=(2, 64, 5, 3)), []
+    for rounded in ("true", "false"):
+        fields = (
+            f"num_output: 40 kernel_size: 1 weight_filler {{ type: 'gaussian' }} int8: {rounded}"
+        )
+        text = layer("Convolution", "x", "y", f"convolution_param {{ {fields} }}")
+        scale = "bias_term: true filler { type: 'gaussian' } bias_filler { type: 'gaussian' }"
+        text += layer("Scale", "y", "y", f"scale_param {{ {scale} }}") + layer("ReLU", "y", "y")
+        caffe.set_random_seed(0)
+        outputs.append(make_net(text, phase=caffe.TEST, backward=False, x=x).forward()["y"])
+    assert_close(*outputs, 0.02)
+    assert (outputs[0] != outputs[1]).any() and outputs[0].min() == 0
+
+
 def test_int8_does_not_saturate():
     """A single large input becomes the largest byte in each place that it is mixed into."""
-    x = np.tile(np.arange(1024) < 8, (2, 1)).astype(float)
-    assert in_int8(x, x) == pytest.approx(8, rel=1e-4)
+    x = np.tile(np.arange(1024) < 32, (2, 1)).astype(float)
+    assert in_int8(x, x) == pytest.approx(32, rel=1e-4)
 
 
 def test_int8_on_avx2_alone():

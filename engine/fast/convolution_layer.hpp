@@ -7,6 +7,7 @@
 #include "engine/base/run.hpp"
 #include "engine/fast/convolution_methods.hpp"
 #include "engine/fast/fast_layer.hpp"
+#include "engine/fast/int8.hpp"
 
 namespace caffe::fast {
 
@@ -21,6 +22,10 @@ class Convolution : public ConvolutionLayer<float>, public FastLayer, public Fus
     if (!is_planar() || num_ == 0) {
       return Device::kIsHost ? ConvolutionLayer::Forward_cpu(bottom, top)
                              : ConvolutionLayer::Forward_gpu(bottom, top);
+    }
+    if (Device::kIsHost && layer_param_.convolution_param().int8() && phase_ == TEST && is_1x1_ &&
+        group_ == 1 && bottom.size() == 1 && bottom[0] != top[0]) {
+      return ForwardInInt8(bottom[0], top[0]);
     }
     ChooseMethods<Device>();
     PrepareWeights<Device>();
@@ -121,6 +126,14 @@ class Convolution : public ConvolutionLayer<float>, public FastLayer, public Fus
     prepared_from_.clear();
   }
 
+  // Channels-last, each pixel is a row of an inner product.
+  void ForwardInInt8(const Blob<float>* bottom, Blob<float>* top) {
+    if (!int8_) int8_ = CreateInt8Product();
+    ComposeAffine();
+    int8_->Multiply(bottom->count() / channels_, Data(bottom).Read(), *blobs_[0],
+                    {scales_.cpu_data(), shifts_.cpu_data(), epilogue.relu}, Data(top).Overwrite());
+  }
+
   // The bias and the fused layers, as one scale and shift per output.
   void ComposeAffine() {
     scales_.Reshape({num_output_});
@@ -137,6 +150,7 @@ class Convolution : public ConvolutionLayer<float>, public FastLayer, public Fus
   std::pair<bool, SolverParameter::Precision> setting_;
   std::unique_ptr<DirectConvolution> direct_;
   std::unique_ptr<Winograd> winograd_, winograd_backward_;
+  std::unique_ptr<Int8Product> int8_;
   vector<uint64_t> prepared_from_;
   Blob<float> scales_, shifts_;
 };

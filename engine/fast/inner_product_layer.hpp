@@ -11,7 +11,7 @@ class InnerProduct : public InnerProductLayer<float>, public FastLayer, public F
  public:
   using InnerProductLayer::InnerProductLayer;
   bool FusesAffine() const override { return false; }
-  bool FusesRelu() const override { return bias_term_ && !in_int8(); }
+  bool FusesRelu() const override { return bias_term_; }
 
   template <typename Device>
   void ForwardOn(Blobs bottom, Blobs top) {
@@ -19,7 +19,8 @@ class InnerProduct : public InnerProductLayer<float>, public FastLayer, public F
     float* y = Device::Data(top[0]).Overwrite(Layout::kPlain);
     if (Device::kIsHost && in_int8() && M_) {
       if (!int8_) int8_ = CreateInt8Product();
-      return int8_->Multiply(M_, x, *blobs_[0], bias_term_ ? blobs_[1]->cpu_data() : nullptr, y);
+      const float* bias = bias_term_ ? blobs_[1]->cpu_data() : nullptr;
+      return int8_->Multiply(M_, x, *blobs_[0], {nullptr, bias, epilogue.relu}, y);
     }
     Device::Multiply(!transpose_, M_, N_, K_, x, Device::data(blobs_[0].get()), y);
     if (!bias_term_) return;

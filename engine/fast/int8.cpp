@@ -1,6 +1,7 @@
 #include "engine/fast/int8.hpp"
 
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "engine/base/parallel_for.hpp"
@@ -16,7 +17,7 @@ using Tag = dnnl::memory::format_tag;
 constexpr int kLanes = 8, kZero = 128;
 
 // How many vectors of a row are mixed: a power of two that divides them.
-int Order(int width) { return width % kLanes ? 1 : std::gcd(width / kLanes, 128); }
+int Order(int width) { return width % kLanes ? 1 : std::gcd(width / kLanes, 32); }
 
 // Turns `row`, and rounds it to -largest..largest plus `zero`. Returns
 // the size of a step, which is NaN if any value is.
@@ -27,26 +28,40 @@ inline float Quantise(int width, const float* row, float* __restrict work, int l
   typedef float Vector __attribute__((vector_size(kLanes * sizeof(float)), aligned(4)));
   Vector* vectors = reinterpret_cast<Vector*>(work);
   const int order = Order(width), apart = width / kLanes / order;
-  for (int half = apart; half < apart * order; half *= 2) {
-    for (int start = 0; start < apart * order; start += 2 * half) {
-      for (int i = start; i < start + half; ++i) {
-        const Vector a = vectors[i], b = vectors[i + half];
-        vectors[i] = a + b, vectors[i + half] = a - b;
+  const int count = apart * order;
+  int half = apart;
+  for (; half && 4 * half <= count; half *= 4) {  // two steps of the transform at once
+    for (int start = 0; start < count; start += 4 * half) {
+      for (Vector *v = vectors + start, *end = v + half; v < end; ++v) {
+        const Vector a = v[0] + v[half], b = v[0] - v[half];
+        const Vector c = v[2 * half] + v[3 * half], d = v[2 * half] - v[3 * half];
+        v[0] = a + c, v[half] = b + d, v[2 * half] = a - c, v[3 * half] = b - d;
       }
     }
   }
-  float peak = 1e-30, nan = 0;
-#pragma omp simd reduction(max : peak) reduction(+ : nan)
-  for (int i = 0; i < width; ++i) peak = std::max(peak, std::abs(work[i])), nan += 0 * work[i];
+  for (int i = 0; half < count && i < half; ++i) {
+    const Vector a = vectors[i], b = vectors[i + half];
+    vectors[i] = a + b, vectors[i + half] = a - b;
+  }
+  // Without their signs, floats sort as integers do, with NaN last.
+  int32_t bits = 1 << 26;
+  for (int i = 0; i < width; ++i) {
+    int32_t each;
+    memcpy(&each, work + i, sizeof(each));
+    bits = std::max(bits, each & INT32_MAX);
+  }
+  float peak;
+  memcpy(&peak, &bits, sizeof(peak));
+  if (!std::isfinite(peak)) return std::fill_n(out, width, 0), NAN;
   const float steps = largest / peak;
   // The sum is positive, so truncation rounds it.
-  for (int i = 0; nan == 0 && i < width; ++i) out[i] = int(work[i] * steps + 128.5f) - 128 + zero;
-  return nan + 1 / steps;
+  for (int i = 0; i < width; ++i) out[i] = int(work[i] * steps + 128.5f) - 128 + zero;
+  return 1 / steps;
 }
 
 class Product : public Int8Product {
  public:
-  void Multiply(int rows, const float* x, const Blob<float>& weights, const float* bias,
+  void Multiply(int rows, const float* x, const Blob<float>& weights, Finish finish,
                 float* y) override;
 
  private:
@@ -92,7 +107,7 @@ void Product::Prepare(int rows, const Blob<float>& weights) {
   onednn::Convert(onednn::Wrap({{n, k, 1, 1}, Type::s8, Tag::oihw}, rounded.data()), packed_);
 }
 
-void Product::Multiply(int rows, const float* x, const Blob<float>& weights, const float* bias,
+void Product::Multiply(int rows, const float* x, const Blob<float>& weights, Finish finish,
                        float* y) {
   if (rows != rows_ || weights.data()->version() != version_) Prepare(rows, weights);
   const int64_t n = outputs_, k = inputs_;
@@ -108,11 +123,18 @@ void Product::Multiply(int rows, const float* x, const Blob<float>& weights, con
   onednn::Execute(product_, {{DNNL_ARG_SRC, onednn::Wrap(description_.src_desc(), bytes)},
                              {DNNL_ARG_WEIGHTS, packed_},
                              {DNNL_ARG_DST, onednn::Wrap(description_.dst_desc(), y)}});
-  ParallelFor(rows, n, [=, scales = scales_.data(), offsets = offsets_.data()](int64_t row) {
+  vector<float> scales = scales_, shifts(n);
+  for (int64_t i = 0; finish.gain && i < n; ++i) scales[i] *= finish.gain[i];
+  if (finish.bias) std::copy_n(finish.bias, n, shifts.data());
+  const float *scale = scales.data(), *shift = shifts.data(), *offset = offsets_.data();
+  const float floor = finish.relu ? 0 : -INFINITY;
+  ParallelFor(rows, n, [=](int64_t row) {
     float* __restrict out = y + row * n;
     const float step = steps[row];
-    for (int64_t i = 0; i < n; ++i)
-      out[i] = (out[i] - offsets[i]) * scales[i] * step + (bias ? bias[i] : 0);
+    for (int64_t i = 0; i < n; ++i) {
+      const float value = (out[i] - offset[i]) * scale[i] * step + shift[i];
+      out[i] = value < floor ? floor : value;
+    }
   });
 }
 

@@ -14,8 +14,13 @@ namespace caffe::fast {
 class Int8Product {
  public:
   virtual ~Int8Product() = default;
-  // y (rows x outputs) = x (rows x inputs) times the transposed weights, plus any bias.
-  virtual void Multiply(int rows, const float* x, const Blob<float>& weights, const float* bias,
+  // What is done to each output of the product. Either array may be null.
+  struct Finish {
+    const float *gain, *bias;
+    bool relu;
+  };
+  // y (rows x outputs) = x (rows x inputs) times the transposed weights.
+  virtual void Multiply(int rows, const float* x, const Blob<float>& weights, Finish finish,
                         float* y) = 0;
 };
 

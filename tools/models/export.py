@@ -3,6 +3,7 @@
 import json
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -27,7 +28,12 @@ def resized(graph: Graph, run: Run, images: str) -> str:
     sizes = graph.add("Concat", graph.add("Shape", x, end=2), size, axis=0)
     if resize == "bilinear":
         return graph.add("Round", graph.add("Resize", x, "", "", sizes, mode="linear"))
-    cubic = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
+    cubic: dict[str, Any] = {
+        "mode": "cubic",
+        "cubic_coeff_a": -0.5,
+        "antialias": 1,
+        "exclude_outside": 1,
+    }
     x = graph.add("Round", graph.add("Resize", x, "", "", sizes, **cubic))
     corner = graph.add("Div", graph.add("Sub", size, shape[1:]), np.int64(2))
     x = graph.add("Slice", x, corner, graph.add("Add", corner, shape[1:]), [2, 3])

@@ -20,7 +20,7 @@ Floats = NDArray[np.float32]
 # Every pass has this shape, the last one too. Convolutions choose their method by shape, so this
 # keeps an image's result the same to the bit in any company.
 BATCH = 16
-TRANSFORMER_BATCH = 4  # Each image is hundreds of rows already.
+DEEP_BATCH = 4  # For ResNet-50 or a transformer on the CPU, more costs memory and gains little.
 RUNNING = fork_safe_lock()
 
 
@@ -83,8 +83,8 @@ class Model:
 
     def __init__(self, proto: Any, weights: Sequence[Path], transform: Fields) -> None:
         proto = caffe_pb2.NetParameter(layer=proto.layer)
-        transformer = any(layer.type == "Attention" for layer in proto.layer)
-        self.batch = TRANSFORMER_BATCH if transformer and not caffe.gpu_count() else BATCH
+        deep = len(proto.layer) > 100 and not caffe.gpu_count()
+        self.batch = min(BATCH, DEEP_BATCH) if deep else BATCH
         proto.layer[0].input_param.shape[0].dim[0] = self.batch
         with on_best_device():
             self.net = open_net(proto, weights)

@@ -42,11 +42,9 @@ def read_config(folder: Path) -> Transformer:
     for name, built in (BUILT | {"hidden_act": ACTIVATIONS[family]}).items():
         if config.get(name, built) != built:
             raise InputError(f"{path} has {name}: {config[name]}. Only {built} is supported.")
-    if not (
-        found := Transformer.parse(
-            str(Transformer(family, *sizes, mlp, config["patch_size"], side))
-        )
-    ):
+    width, depth, heads = sizes
+    found = Transformer(family, width, depth, heads, mlp, config["patch_size"], side)
+    if Transformer.parse(str(found)) != found:
         raise damaged(path, "a size is not a whole number")
     return found
 
@@ -84,7 +82,7 @@ def transformer_layers(model: Transformer, stored: Arrays) -> dict[str, list[Any
     def joined(*names: str) -> list[Any]:
         return [np.concatenate(parts) for parts in zip(*map(pair, names), strict=True)]
 
-    layers = {}
+    layers: dict[str, list[Any]] = {}
     for number, stage in enumerate(model.stages[1:-1]):
         if model.family == "siglip":
             block = f"encoder.layers.{number}"
