@@ -178,12 +178,13 @@ def require_same_columns(domain: Domain, columns: Sequence[str]) -> None:
         raise InputError(f"{domain.path} has other columns than the source, or in another order.")
 
 
-def stored_folders(domain: Domain) -> dict[str, str]:
-    """As `numbered_folders`, without reading the records unless it might apply."""
-    names, paths = dict(enumerate(domain.classes)), read_paths(domain) or []
+def stored_folders(domain: Domain, most: int | None) -> dict[str, str]:
+    """`numbered_folders` of the first records."""
+    names, paths = dict(enumerate(domain.classes)), (read_paths(domain) or [])[:most]
     if not (names and all(map(str.isdecimal, domain.classes)) and any("/" in p for p in paths)):
         return {}
-    return numbered_folders(paths, (names.get(d.label, "") for _, d in read_records(domain.path)))
+    records = islice(read_records(domain.path), most)
+    return numbered_folders(paths, (names.get(datum.label, "") for _, datum in records))
 
 
 def read_paths(domain: Domain) -> list[str] | None:

@@ -118,6 +118,11 @@ def test_a_report_replaces_only_its_own_files(run, tmp_path, capsys):
     assert "tables.tex was edited" in refusal(capsys, "report", run)
 
 
+def test_a_report_names_a_damaged_sample_of_features(run, capsys):
+    os.truncate(run / "features.npz", 99)
+    assert "features.npz is damaged" in refusal(capsys, "report", run)
+
+
 def test_nets_and_means_replace_no_other_file(domains, tmp_path, capsys):
     (tmp_path / "scaling.caffemodel").write_text("mine")
     c2dan(

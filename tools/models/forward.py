@@ -20,7 +20,9 @@ Floats = NDArray[np.float32]
 # Every pass has this shape, the last one too. Convolutions choose their method by shape, so this
 # keeps an image's result the same to the bit in any company.
 BATCH = 16
-DEEP_BATCH = 4  # For ResNet-50 or a transformer on the CPU, more costs memory and gains little.
+DEEP_BATCH = (
+    4  # For ResNet-50 or a transformer on the CPU, more gains little, and one image waits for all.
+)
 RUNNING = fork_safe_lock()
 
 

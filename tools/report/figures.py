@@ -5,12 +5,14 @@ import io
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
+from ...data_prep.support.json_files import damaged
 from ...prototxt.methods import WEIGHTS
 from ..runs.run import Run
 from .records import (
@@ -101,24 +103,28 @@ def confusion_matrix(run: Run) -> Picture:
 def embeddings(run: Run) -> Picture:
     figure = Figure((7.5, 3.6))
     titles = {"before": "before training", "after": "fc7 after training"}
-    with np.load(run.folder / "features.npz") as features:
-        for axes, (when, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-            rows = features[when]
-            # t-SNE cannot place rows that are all the same.
-            points = (
-                TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(
-                    rows
-                )
-                if rows.any()
-                else np.zeros((len(rows), 2))
+    try:
+        with np.load(path := run.folder / "features.npz") as stored:
+            features = {when: stored[when] for when in titles}
+    except (ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise damaged(path, error) from None
+    for axes, (when, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        rows = features[when]
+        # t-SNE cannot place rows that are all the same.
+        points = (
+            TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(
+                rows
             )
-            for half, domain in zip(np.split(points, 2), ("source", "target"), strict=True):
-                axes.scatter(*half.T, s=9, label=domain, alpha=0.7, linewidths=0)
-            axes.set(
-                title=f"{title}; A-distance {run.result['a_distance'][when]:.2f}",
-                xticks=[],
-                yticks=[],
-            )
+            if rows.any()
+            else np.zeros((len(rows), 2))
+        )
+        for half, domain in zip(np.split(points, 2), ("source", "target"), strict=True):
+            axes.scatter(*half.T, s=9, label=domain, alpha=0.7, linewidths=0)
+        axes.set(
+            title=f"{title}; A-distance {run.result['a_distance'][when]:.2f}",
+            xticks=[],
+            yticks=[],
+        )
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return as_picture(figure, f"t-SNE of the two domains under {trained([run])}")
 

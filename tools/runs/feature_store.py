@@ -31,9 +31,10 @@ class FeatureStore:
                     "CREATE TABLE IF NOT EXISTS features (id TEXT PRIMARY KEY, crc INT, views BLOB)"
                 )
                 yield store
-        except sqlite3.OperationalError as error:  # such as a full disk
-            raise OSError(f"{self.path}: {error}") from None
-        except sqlite3.DatabaseError:
+        except sqlite3.DatabaseError as error:
+            kind = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")
+            if not kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
+                raise OSError(f"{self.path}: {error}") from None  # such as a full disk
             self.path.unlink(missing_ok=True)
             raise DamagedStore(f"{self.path} keeps getting damaged.") from None
 

@@ -74,7 +74,10 @@ def write_nets(
         raise InputError(f"{settings.method} is more than one training; 'c2dan adapt' runs it.")
     sources, targets = (read_domain(path.absolute()) for path in (source, target))
     targets = replace(targets, classes=()) if unlabelled else targets
-    require_same_numbers(stored_folders(sources), stored_folders(targets), target)
+    try:  # Every record is read only to confirm what the first ones show.
+        require_same_numbers(stored_folders(sources, 512), stored_folders(targets, 512), target)
+    except InputError:
+        require_same_numbers(stored_folders(sources, None), stored_folders(targets, None), target)
     recipe = recipe_for(sources, targets, out.absolute(), with_weights_in_models(settings))
     files = {name: text.encode() for name, text in prototxts(recipe).items()} | fixed_files(recipe)
     for name, content in files.items():
