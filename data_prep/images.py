@@ -164,13 +164,10 @@ def planes(
     """Channels x height x width, resized to `size` (height, width) in one of the RESIZES."""
     image: cv2.typing.MatLike = decode(content)
     if size and resize != "bilinear":
-        image, size = (
-            np.atleast_3d(bicubic(np.asarray(image, np.uint8), size, resize == "bicubic-crop")),
-            None,
-        )
+        image = np.atleast_3d(bicubic(np.asarray(image, np.uint8), size, resize == "bicubic-crop"))
     if grey and image.shape[2] == 3:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    if size:
+    if size and resize == "bilinear":
         image = cv2.resize(image, size[::-1], interpolation=cv2.INTER_LINEAR)
     out = np.empty((1 if grey else 3, *image.shape[:2]), np.uint8)
     if image.shape[2:] == (3,):
