@@ -7,18 +7,24 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 from jobs import step_seconds, write_job
 from pycaffe_work import fill_inputs, mmd_net
 from timing import HEADER, execute, median_seconds, row
 
 import caffe
+from c2dan.prototxt.backbones import BACKBONES
+from c2dan.prototxt.blocks import Builder
 from c2dan.prototxt.settings import Settings
+from c2dan.tools.models.forward import BATCH, Model
 from c2dan.tools.selftest.fixtures import open_solver, write_random_images
 
 PRECISIONS = ("float32", "tf32", "bfloat16")
 MMD_SIZES = ((64, 31), (64, 4096), (512, 31), (512, 4096))
 MODES = ("eager", "compile")
 STEPS = 1000
+SHAPE = (3, 224, 224)
+FEATURES = ("siglip-base", "dinov2-small", "resnet50")
 
 
 def peer_jobs() -> dict[tuple[object, ...], dict[str, str]]:
@@ -29,11 +35,13 @@ def peer_jobs() -> dict[tuple[object, ...], dict[str, str]]:
     for precision in PRECISIONS:
         jobs[precision,] = {mode: f"{mode},step,{precision},channels_last" for mode in MODES}
     jobs["float32",] |= {f"{m} NCHW": f"{m},step,float32,contiguous_format" for m in MODES}
+    for name in FEATURES:
+        jobs[name,] = {mode: f"{mode},features,{name},{BATCH}" for mode in MODES}
     return jobs
 
 
-def time_peers() -> dict[tuple[object, ...], dict[str, float]]:
-    jobs = peer_jobs()
+def time_peers(only_features: bool) -> dict[tuple[object, ...], dict[str, float]]:
+    jobs = {key: x for key, x in peer_jobs().items() if key[0] in FEATURES or not only_features}
     command = [sys.executable, str(Path(__file__).with_name("torch_gpu_peer.py"))]
     every = [job for group in jobs.values() for job in group.values()]
     times = dict(zip(every, subprocess.check_output(command + every).split(), strict=True))
@@ -65,16 +73,33 @@ def time_mmd(rows: int, width: int) -> float:
     return median_seconds(lambda: solver.step(STEPS), budget=0.5) / STEPS
 
 
+def time_features(name: str) -> float:
+    """A batch, with its copies to the GPU and back."""
+    net = Builder()
+    BACKBONES[name].trunk(
+        net, net.add("data", caffe.layers.Input(shape={"dim": [1, *SHAPE]})), SHAPE
+    )
+    model = Model(net.spec.to_proto(), [], {})
+    images = np.random.default_rng(0).standard_normal((BATCH, *SHAPE), np.float32)
+    return median_seconds(lambda: model.net.forward(data=images), budget=0.5)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--alone", action="store_true", help="leave out PyTorch")
-    alone = parser.parse_args().alone or not find_spec("torch")
+    parser.add_argument("--features", action="store_true", help="time only the backbones")
+    given = parser.parse_args()
+    alone = given.alone or not find_spec("torch")
     if not caffe.gpu_count():
         sys.exit("There is no GPU to measure. benchmarks/run.py measures the CPU.")
-    peers = {} if alone else time_peers()
+    peers = {} if alone else time_peers(given.features)
     caffe.init_log(2, True)
     caffe.set_mode_gpu()
     print(HEADER)
+    for name in FEATURES:
+        row(f"{name}, {BATCH} images", time_features(name), peers.get((name,), {}))
+    if given.features:
+        return
     with tempfile.TemporaryDirectory() as folder:
         domains = [write_random_images(Path(folder) / str(n), n, 256, 31) for n in (2817, 795)]
         for precision in PRECISIONS:

@@ -1,13 +1,16 @@
 """torch_peer.py's work on a GPU, each step replayed as one CUDA graph. Prints seconds per step.
 
-torch_gpu_peer.py  eager|compile,step,float32|tf32|bfloat16,LAYOUT  eager|compile,mmd,ROWS,WIDTH ...
+torch_gpu_peer.py  eager|compile,step,float32|tf32|bfloat16,LAYOUT  eager|compile,mmd,ROWS,WIDTH
+                   eager|compile,features,BACKBONE,BATCH ...
 """
 
 import sys
+from functools import partial
 
 import torch
 from timing import median_seconds
 from torch_peer import Work, mmd_work, step_work
+from transformers_peer import untrained
 
 REPLAYS = 50
 
@@ -37,6 +40,10 @@ def measure(mode: str, name: str, first: str, second: str) -> float:
     with torch.device("cuda"):
         if name == "mmd":
             work = mmd_work(mode == "compile", first, second)
+        elif name == "features":
+            model, images = untrained(first), torch.randn(int(second), 3, 224, 224)
+            model = model.requires_grad_(False).eval()
+            work = partial(torch.compile(model) if mode == "compile" else model, images)
         else:
             work = step_work(mode == "compile", first, getattr(torch, second))
     return seconds_per_step(work)

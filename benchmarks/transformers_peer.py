@@ -3,6 +3,7 @@
 transformers_peer.py  reference MODEL OUT.npz IMAGE...  |  export MODEL OUT.onnx  |  RUNTIME MODEL_OR_ONNX BATCH
 """
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable
@@ -16,11 +17,22 @@ THREADS = len(os.sched_getaffinity(0))
 Work = Callable[[Any], object]
 
 
+def untrained(name: str) -> Any:
+    """The same layers as the backbone's. Weights do not bear on time."""
+    transformers = import_module("transformers")
+    if "resnet" in name:
+        return transformers.ResNetModel(transformers.ResNetConfig())
+    if "siglip" in name:
+        return transformers.SiglipVisionModel(transformers.SiglipVisionConfig())
+    sizes = {"hidden_size": 384, "num_attention_heads": 6} if "small" in name else {}
+    return transformers.Dinov2Model(transformers.Dinov2Config(patch_size=14, **sizes))
+
+
 def load(name: str) -> Any:
     """A module from pixels to pooled features."""
     torch, transformers = import_module("torch"), import_module("transformers")
-    if "resnet" in name:  # The same layers as torchvision's; its weights do not bear on time.
-        model = transformers.ResNetModel(transformers.ResNetConfig())
+    if "resnet" in name:
+        model = untrained(name)
     else:
         kind = transformers.SiglipVisionModel if "siglip" in name else transformers.Dinov2Model
         model = kind.from_pretrained(name)
@@ -64,6 +76,21 @@ def openvino(file: str, batch: int, precision: str = "f32") -> Work:
 
 def openvino_bfloat16(file: str, batch: int) -> Work:
     return openvino(file, batch, "bf16")
+
+
+def openvino_int8(file: str, batch: int) -> Work:
+    """By NNCF's calibration, on random images: only the time counts."""
+    nncf, runtime = import_module("nncf"), import_module("openvino")
+    model = runtime.Core().read_model(file)
+    model.reshape([batch, 3, 224, 224])
+    images = nncf.Dataset(
+        [np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)]
+    )
+    kind = None if "resnet" in file else nncf.ModelType.TRANSFORMER
+    with contextlib.redirect_stdout(sys.stderr):
+        model = nncf.quantize(model, images, subset_size=1, model_type=kind)
+    options = {"INFERENCE_NUM_THREADS": THREADS}
+    return runtime.compile_model(model, "CPU", options).create_infer_request().infer  # type: ignore[no-any-return]
 
 
 def compiled(name: str, _: int) -> Work:

@@ -61,11 +61,11 @@ class AttentionLayer : public DeviceLayer<AttentionLayer, Dtype>, public fast::F
                      Square(ds));
     const int n = tokens_;
     const Dtype scale = 1 / std::sqrt(Dtype(depth_));
-    Device::Each(images_ * heads_ * queries_, 2 * n, [=] KERNEL(int64_t row) {
+    Device::Rows(images_ * heads_ * queries_, 2 * n, [=] KERNEL(int64_t row) {
       const Dtype* shares = p + row * n;
       Dtype* d = ds + row * n;
       const Dtype mean = SumOf<Dtype>(n, [=](int i) { return shares[i] * d[i]; });
-      for (int i = 0; i < n; ++i) d[i] = shares[i] * (d[i] - mean) * scale;
+      ForEachOf(n, [=](int i) { d[i] = shares[i] * (d[i] - mean) * scale; });
     });
     const Stack<const Dtype> scores = Square<const Dtype>(ds);
     if (learned() && this->param_propagate_down(0)) {
@@ -94,12 +94,12 @@ class AttentionLayer : public DeviceLayer<AttentionLayer, Dtype>, public fast::F
                      Keys(x).transposed(), Square(all));
     const int n = tokens_;
     const Dtype scale = 1 / std::sqrt(Dtype(depth_));
-    Device::Each(images_ * heads_ * queries_, 4 * n, [=] KERNEL(int64_t row) {
+    Device::Rows(images_ * heads_ * queries_, 4 * n, [=] KERNEL(int64_t row) {
       Dtype* s = all + row * n;
       const Dtype largest = LargestOf(n, s);
-      for (int i = 0; i < n; ++i) s[i] = BoundedExp((s[i] - largest) * scale);
+      ForEachOf(n, [=](int i) { s[i] = BoundedExp((s[i] - largest) * scale); });
       const Dtype share = 1 / SumOf<Dtype>(n, [=](int i) { return s[i]; });
-      for (int i = 0; i < n; ++i) s[i] *= share;
+      ForEachOf(n, [=](int i) { s[i] *= share; });
     });
     return all;
   }

@@ -58,13 +58,39 @@ Dtype* Output(Blob<Dtype>* top) {
   }
 }
 
-// These two are for a row, within a kernel.
+// These three are for a kernel of Device::Rows. On a GPU, a warp's threads share the row.
+#ifdef __CUDA_ARCH__
+template <typename F>
+__device__ void ForEachOf(int count, F f) {
+  for (int i = threadIdx.x % warpSize; i < count; i += warpSize) f(i);
+}
+
+template <typename T, typename F>
+__device__ T SumOf(int count, F f) {
+  T sum = 0;
+  ForEachOf(count, [&](int i) { sum += f(i); });
+  for (int apart = 16; apart; apart /= 2) sum += __shfl_xor_sync(~0u, sum, apart);
+  return sum;
+}
+
+template <typename T>
+__device__ T LargestOf(int count, const T* values) {
+  T largest = -INFINITY;
+  ForEachOf(count, [&](int i) { largest = max(largest, values[i]); });
+  for (int apart = 16; apart; apart /= 2)
+    largest = max(largest, __shfl_xor_sync(~0u, largest, apart));
+  return largest;
+}
+#else
+template <typename F>
+CAFFE_HOST_DEVICE void ForEachOf(int count, F f) {
+  for (int i = 0; i < count; ++i) f(i);
+}
+
 template <typename T, typename F>
 CAFFE_HOST_DEVICE T SumOf(int count, F f) {
   T sum = 0;
-#ifndef __CUDACC__
 #pragma omp simd reduction(+ : sum)
-#endif
   for (int i = 0; i < count; ++i) sum += f(i);
   return sum;
 }
@@ -72,12 +98,11 @@ CAFFE_HOST_DEVICE T SumOf(int count, F f) {
 template <typename T>
 CAFFE_HOST_DEVICE T LargestOf(int count, const T* values) {
   T largest = values[0];
-#ifndef __CUDACC__
 #pragma omp simd reduction(max : largest)
-#endif
   for (int i = 0; i < count; ++i) largest = values[i] > largest ? values[i] : largest;
   return largest;
 }
+#endif
 
 CAFFE_HOST_DEVICE inline float Exp(float x) { return expf(x); }
 CAFFE_HOST_DEVICE inline double Exp(double x) { return exp(x); }

@@ -39,14 +39,14 @@ class LayerNormLayer : public DeviceLayer<LayerNormLayer, Dtype>, public fast::F
                 *bias = Device::data(this->blobs_[1].get());
     Dtype *out = Output<Device>(top[0]), *means = Device::mutable_data(&means_),
           *scales = Device::mutable_data(&scales_);
-    Device::Each(means_.count(), 3 * n, [=] KERNEL(int64_t row) {
+    Device::Rows(means_.count(), 3 * n, [=] KERNEL(int64_t row) {
       const Dtype* x = in + row * n;
       Dtype* y = out + row * n;
       const Dtype mean = SumOf<Dtype>(n, [=](int c) { return x[c]; }) / n;
       const Dtype squares = SumOf<Dtype>(n, [=](int c) { return (x[c] - mean) * (x[c] - mean); });
       const Dtype scale = 1 / std::sqrt(squares / n + eps);
-      means[row] = mean, scales[row] = scale;
-      for (int c = 0; c < n; ++c) y[c] = (x[c] - mean) * scale * gain[c] + bias[c];
+      ForEachOf(1, [=](int) { means[row] = mean, scales[row] = scale; });
+      ForEachOf(n, [=](int c) { y[c] = (x[c] - mean) * scale * gain[c] + bias[c]; });
     });
   }
 
@@ -66,14 +66,14 @@ class LayerNormLayer : public DeviceLayer<LayerNormLayer, Dtype>, public fast::F
     }
     if (!propagate_down[0]) return;
     Dtype* dx = Device::mutable_diff(bottom[0]);
-    Device::Each(rows, 3 * n, [=] KERNEL(int64_t row) {
+    Device::Rows(rows, 3 * n, [=] KERNEL(int64_t row) {
       const int64_t first = row * n;
       const Dtype mean = means[row], scale = scales[row];
       const auto z = [=](int c) { return (x[first + c] - mean) * scale; };
       const auto g = [=](int c) { return gain[c] * dy[first + c]; };
       const Dtype level = SumOf<Dtype>(n, g) / n;
       const Dtype slope = SumOf<Dtype>(n, [=](int c) { return g(c) * z(c); }) / n;
-      for (int c = 0; c < n; ++c) dx[first + c] = scale * (g(c) - level - z(c) * slope);
+      ForEachOf(n, [=](int c) { dx[first + c] = scale * (g(c) - level - z(c) * slope); });
     });
   }
 

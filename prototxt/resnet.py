@@ -14,8 +14,9 @@ def unit(
     """Convolution and batch norm. The statistics stay ImageNet's, also when fine-tuning."""
     conv, norm = names
     rate = net.rates(conv)[0]
-    # The first stage's products are too short to gain from rounding.
-    rounds = net.int8 and (kernel, stride) == (1, 1) and stage_of(conv) != "layer1"
+    # Short products gain nothing from rounding, and on wide images Winograd's method gains more.
+    by_winograd = (kernel, stride) == (3, 1) and stage_of(conv) == "layer2"
+    rounds = net.int8 and stage_of(conv) not in ("conv1", "layer1") and not by_winograd
     x = L.Convolution(
         bottom,
         num_output=outputs,

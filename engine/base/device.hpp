@@ -6,6 +6,7 @@
 //   data, mutable_data, diff, mutable_diff   a blob's values on the device, in Caffe's layout
 //   Data, Diff                               the same in either layout (engine/fast/layout.hpp)
 //   Each(count, cost, f)                     f(i), where an item touches about `cost` values
+//   Rows(count, cost, f)                     the same, where f loops by ForEachOf, SumOf, LargestOf
 //   Map(count, f)                            f(i), for independent values
 //   Grid(rows, columns, f)                   f(row, column)
 //   Reduce<T>(rows, columns, f, finish)      finish(row, the sum of f(row, column))

@@ -23,7 +23,7 @@ class Convolution : public ConvolutionLayer<float>, public FastLayer, public Fus
       return Device::kIsHost ? ConvolutionLayer::Forward_cpu(bottom, top)
                              : ConvolutionLayer::Forward_gpu(bottom, top);
     }
-    if (Device::kIsHost && layer_param_.convolution_param().int8() && phase_ == TEST && is_1x1_ &&
+    if (Device::kIsHost && layer_param_.convolution_param().int8() && phase_ == TEST &&
         group_ == 1 && bottom.size() == 1 && bottom[0] != top[0]) {
       return ForwardInInt8(bottom[0], top[0]);
     }
@@ -104,19 +104,23 @@ class Convolution : public ConvolutionLayer<float>, public FastLayer, public Fus
     return winograd_ ? winograd_->input_layout() : direct_->input_layout();
   }
 
-  template <typename Device>
-  void ChooseMethods() {
+  ConvolutionShape Shape() {
     const auto axis = [&](int i) -> ConvolutionShape::Axis {
       return {input_shape(i + 1),    output_shape_[i],   kernel_shape_.cpu_data()[i],
               stride_.cpu_data()[i], pad_.cpu_data()[i], dilation_.cpu_data()[i]};
     };
-    const ConvolutionShape shape{num_, channels_, num_output_, group_, axis(0), axis(1)};
-    const auto setting = std::make_pair(bool(Device::kIsHost), Run::Get().precision);
-    if (shape == shape_ && setting == setting_) return;
-    for (const auto& a : {shape.y, shape.x}) {
+    for (const auto& a : {axis(0), axis(1)}) {
       REQUIRE(a.in + 2 * a.pad > (a.kernel - 1) * a.dilation)
           << "the kernel is larger than the padded input.";
     }
+    return {num_, channels_, num_output_, group_, axis(0), axis(1)};
+  }
+
+  template <typename Device>
+  void ChooseMethods() {
+    const ConvolutionShape shape = Shape();
+    const auto setting = std::make_pair(bool(Device::kIsHost), Run::Get().precision);
+    if (shape == shape_ && setting == setting_) return;
     shape_ = shape;
     setting_ = setting;
     direct_ = Device::CreateDirectConvolution(shape);
@@ -126,11 +130,10 @@ class Convolution : public ConvolutionLayer<float>, public FastLayer, public Fus
     prepared_from_.clear();
   }
 
-  // Channels-last, each pixel is a row of an inner product.
   void ForwardInInt8(const Blob<float>* bottom, Blob<float>* top) {
     if (!int8_) int8_ = CreateInt8Product();
     ComposeAffine();
-    int8_->Multiply(bottom->count() / channels_, Data(bottom).Read(), *blobs_[0],
+    int8_->Convolve(Shape(), Data(bottom).Read(), *blobs_[0],
                     {scales_.cpu_data(), shifts_.cpu_data(), epilogue.relu}, Data(top).Overwrite());
   }
 

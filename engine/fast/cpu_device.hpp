@@ -48,6 +48,11 @@ struct Cpu {
   }
 
   template <typename F>
+  static void Rows(int count, int cost, F f) {
+    Each(count, cost, f);
+  }
+
+  template <typename F>
   static void Grid(int rows, int columns, F f) {
     if (rows == 1) return ParallelMap(columns, [=](int64_t column) { f(0, column); });
     ParallelFor(rows, columns, [=](int row) {

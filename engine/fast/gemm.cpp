@@ -47,10 +47,12 @@ struct Output {
 
 void GemmOnOneThread(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, Output c, bool add) {
   thread_local Buffer<float> buffer;
-  float* packed = buffer.Hold(kDepth * kColumns);
+  float* packed = buffer.Hold(2 * kDepth * kColumns);
   const int64_t blocks = std::max<int64_t>(1, (k + kDepth - 1) / kDepth),
                 block_depth = (k + blocks - 1) / blocks;
-  const int64_t block_columns = kDepth / std::max<int64_t>(block_depth, kDepth / 4) * kColumns;
+  // A second, narrow block would read all of a again for little work.
+  const int64_t usual = kDepth / std::max<int64_t>(block_depth, kDepth / 4) * kColumns,
+                block_columns = n < 7 * usual / 4 ? 2 * usual : usual;
   WithShape([&](auto shape) {
     using S = decltype(shape);
     alignas(64) float strip[kDepth * 8];

@@ -19,12 +19,11 @@ constexpr int kLanes = 8, kZero = 128;
 // How many vectors of a row are mixed: a power of two that divides them.
 int Order(int width) { return width % kLanes ? 1 : std::gcd(width / kLanes, 32); }
 
-// Turns `row`, and rounds it to -largest..largest plus `zero`. Returns
-// the size of a step, which is NaN if any value is.
+// Turns the row in `work`, and rounds it to -largest..largest plus `zero`. Returns the size of a
+// step, which is NaN if any value is.
 template <typename Byte>
-inline float Quantise(int width, const float* row, float* __restrict work, int largest, int zero,
+inline float Quantise(int width, float* __restrict work, int largest, int zero,
                       Byte* __restrict out) {
-  std::copy_n(row, width, work);
   typedef float Vector __attribute__((vector_size(kLanes * sizeof(float)), aligned(4)));
   Vector* vectors = reinterpret_cast<Vector*>(work);
   const int order = Order(width), apart = width / kLanes / order;
@@ -59,13 +58,31 @@ inline float Quantise(int width, const float* row, float* __restrict work, int l
   return 1 / steps;
 }
 
+// The patch of output pixel `row`: kernel rows x kernel columns x channels.
+inline void Gather(const ConvolutionShape& s, const float* x, int64_t row, float* patch) {
+  const int64_t image = row / s.x.out / s.y.out;
+  const int64_t top = row / s.x.out % s.y.out * s.y.stride - s.y.pad;
+  const int64_t left = row % s.x.out * s.x.stride - s.x.pad;
+  for (int64_t i = 0; i < s.y.kernel; ++i) {
+    for (int64_t j = 0; j < s.x.kernel; ++j, patch += s.channels) {
+      const int64_t down = top + i * s.y.dilation, across = left + j * s.x.dilation;
+      if (down < 0 || down >= s.y.in || across < 0 || across >= s.x.in) {
+        std::fill_n(patch, s.channels, 0);
+      } else {
+        std::copy_n(x + ((image * s.y.in + down) * s.x.in + across) * s.channels, s.channels,
+                    patch);
+      }
+    }
+  }
+}
+
 class Product : public Int8Product {
  public:
-  void Multiply(int rows, const float* x, const Blob<float>& weights, Finish finish,
-                float* y) override;
+  void Convolve(const ConvolutionShape& shape, const float* x, const Blob<float>& weights,
+                Finish finish, float* y) override;
 
  private:
-  void Prepare(int rows, const Blob<float>& weights);
+  void Prepare(int rows, int channels, const Blob<float>& weights);
 
   int rows_ = 0, inputs_ = 0, outputs_ = 0;
   uint64_t version_ = 0;
@@ -75,7 +92,7 @@ class Product : public Int8Product {
   vector<float> scales_, offsets_;  // for each output
 };
 
-void Product::Prepare(int rows, const Blob<float>& weights) {
+void Product::Prepare(int rows, int channels, const Blob<float>& weights) {
   rows_ = rows, outputs_ = weights.shape(0), inputs_ = weights.count(1);
   const int64_t n = outputs_, k = inputs_;
   const float* w = weights.cpu_data();
@@ -87,7 +104,11 @@ void Product::Prepare(int rows, const Blob<float>& weights) {
     std::vector<float> work(k);
     for (int64_t row = begin; row < end; ++row) {
       int8_t* out = &rounded[row * k];
-      scales_[row] = Quantise(k, w + row * k, work.data(), 63, 0, out) / Order(k);
+      const int64_t area = k / channels;
+      for (int64_t i = 0; i < area; ++i) {
+        for (int64_t c = 0; c < channels; ++c) work[i * channels + c] = w[row * k + c * area + i];
+      }
+      scales_[row] = Quantise(k, work.data(), 63, 0, out) / Order(k);
       offsets_[row] = kZero * std::accumulate(out, out + k, 0);
     }
   });
@@ -107,9 +128,11 @@ void Product::Prepare(int rows, const Blob<float>& weights) {
   onednn::Convert(onednn::Wrap({{n, k, 1, 1}, Type::s8, Tag::oihw}, rounded.data()), packed_);
 }
 
-void Product::Multiply(int rows, const float* x, const Blob<float>& weights, Finish finish,
-                       float* y) {
-  if (rows != rows_ || weights.data()->version() != version_) Prepare(rows, weights);
+void Product::Convolve(const ConvolutionShape& shape, const float* x, const Blob<float>& weights,
+                       Finish finish, float* y) {
+  const int rows = shape.images * shape.y.out * shape.x.out;
+  if (rows != rows_ || weights.data()->version() != version_)
+    Prepare(rows, shape.channels, weights);
   const int64_t n = outputs_, k = inputs_;
   thread_local Buffer<uint8_t> byte_buffer;
   thread_local Buffer<float> step_buffer;
@@ -117,8 +140,10 @@ void Product::Multiply(int rows, const float* x, const Blob<float>& weights, Fin
   float* steps = step_buffer.Hold(rows);
   ParallelRanges(rows, 4 * k, [=](int64_t begin, int64_t end) {
     std::vector<float> work(k);
-    for (int64_t row = begin; row < end; ++row)
-      steps[row] = Quantise(k, x + row * k, work.data(), 127, kZero, bytes + row * k);
+    for (int64_t row = begin; row < end; ++row) {
+      Gather(shape, x, row, work.data());
+      steps[row] = Quantise(k, work.data(), 127, kZero, bytes + row * k);
+    }
   });
   onednn::Execute(product_, {{DNNL_ARG_SRC, onednn::Wrap(description_.src_desc(), bytes)},
                              {DNNL_ARG_WEIGHTS, packed_},

@@ -1,4 +1,4 @@
-// Inner products in 8-bit integers, through oneDNN, for inference.
+// Inner products and convolutions in 8-bit integers, through oneDNN, for inference.
 //
 // Each row of the input and of the weights has its own scale, so a row's result owes nothing to its
 // batch, and no data is needed for calibration. Before rounding, both are turned by one Hadamard
@@ -8,6 +8,7 @@
 #pragma once
 
 #include "caffe/blob.hpp"
+#include "engine/fast/convolution_methods.hpp"
 
 namespace caffe::fast {
 
@@ -19,9 +20,14 @@ class Int8Product {
     const float *gain, *bias;
     bool relu;
   };
+  // Channels-last, without groups. A row is the patch of x that one output pixel sees.
+  virtual void Convolve(const ConvolutionShape& shape, const float* x, const Blob<float>& weights,
+                        Finish finish, float* y) = 0;
   // y (rows x outputs) = x (rows x inputs) times the transposed weights.
-  virtual void Multiply(int rows, const float* x, const Blob<float>& weights, Finish finish,
-                        float* y) = 0;
+  void Multiply(int rows, const float* x, const Blob<float>& weights, Finish finish, float* y) {
+    const ConvolutionShape::Axis point{1, 1, 1, 1, 0, 1};
+    Convolve({rows, weights.count(1), weights.shape(0), 1, point, point}, x, weights, finish, y);
+  }
 };
 
 std::unique_ptr<Int8Product> CreateInt8Product();

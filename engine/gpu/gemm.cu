@@ -55,6 +55,7 @@ int Divide(split::Product* product, int matrices, bool symmetric) {
 }
 
 struct Parts : Buffer {};
+struct Addresses : Buffer {};
 
 template <bool kTransA, bool kTransB>
 void SplitGemm(int m, int n, int k, const float* a, const float* b, float* c, int matrices,
@@ -108,6 +109,28 @@ void Gemm(bool trans_a, bool trans_b, int m, int n, int k, const float* a, const
       Caffe::cublas_handle(), operation(trans_b), operation(trans_a), n, m, k, &alpha, b,
       CUDA_R_32F, b_width, int64_t(k) * n, a, CUDA_R_32F, a_width, int64_t(m) * k, &beta, c,
       CUDA_R_32F, n, int64_t(m) * n, batch.count, type, CUBLAS_GEMM_DEFAULT));
+}
+
+void Products(int outer, int inner, int m, int n, int k, Stack<const float> a, Stack<const float> b,
+              Stack<float> c) {
+  const int count = outer * inner;
+  if (count == 0) return;
+  const void** starts = PerDevice<Addresses>().Hold<const void*>(3 * count);
+  Each(count, [=] __device__(int index) {
+    const int o = index / inner, i = index % inner;
+    starts[index] = &a.at(o, i, 0, 0);
+    starts[count + index] = &b.at(o, i, 0, 0);
+    starts[2 * count + index] = &c.at(o, i, 0, 0);
+  });
+  // With both strides 1, a matrix is a single row or column, and this tells which.
+  const bool trans_a = a.column != 1 || a.row < k, trans_b = b.column != 1 || b.row < n;
+  const float alpha = 1, beta = 0;
+  CUBLAS_CHECK(cublasGemmBatchedEx(Caffe::cublas_handle(), trans_b ? CUBLAS_OP_T : CUBLAS_OP_N,
+                                   trans_a ? CUBLAS_OP_T : CUBLAS_OP_N, n, m, k, &alpha,
+                                   starts + count, CUDA_R_32F, trans_b ? b.column : b.row, starts,
+                                   CUDA_R_32F, trans_a ? a.column : a.row, &beta,
+                                   const_cast<void**>(starts + 2 * count), CUDA_R_32F, c.row, count,
+                                   CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
 }
 
 bool MayRound() { return Run::Get().precision != SolverParameter::FLOAT32; }

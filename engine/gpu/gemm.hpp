@@ -1,7 +1,7 @@
 // Row-major matrix products: split_gemm.cuh where that serves, and otherwise cuBLAS.
 #pragma once
 
-#include <cstdint>
+#include "engine/base/device.hpp"
 
 namespace caffe::gpu {
 
@@ -13,6 +13,10 @@ struct Batch {
 // c (m x n) = a b, plus c if `add`. With `rounded`, the operands may be rounded to TF32.
 void Gemm(bool trans_a, bool trans_b, int m, int n, int k, const float* a, const float* b, bool add,
           float* c, bool rounded = false, Batch batch = {});
+
+// c = a b for each of the outer x inner matrices. The columns of c are 1 apart.
+void Products(int outer, int inner, int m, int n, int k, Stack<const float> a, Stack<const float> b,
+              Stack<float> c);
 
 // out (rows x rows) = z z'
 void Gram(int rows, int columns, const float* z, float* out);

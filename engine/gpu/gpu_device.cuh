@@ -45,6 +45,11 @@ struct Gpu {
   }
 
   template <typename F>
+  static void Rows(int count, int, F f) {
+    gpu::Launch(gpu::Blocks(count, gpu::kThreads / 32), gpu::kThreads, gpu::WarpBody<F>{count, f});
+  }
+
+  template <typename F>
   static void Grid(int rows, int columns, F f) {
     gpu::Each(rows * columns, gpu::GridItem<F>{unsigned(columns), f});
   }
@@ -93,7 +98,11 @@ struct Gpu {
   template <typename T>
   static void Products(int outer, int inner, int m, int n, int k, Stack<const T> a,
                        Stack<const T> b, Stack<T> c) {
-    PlainProducts<Gpu>(outer, inner, m, n, k, a, b, c);
+    if constexpr (std::is_same_v<T, float>) {
+      gpu::Products(outer, inner, m, n, k, a, b, c);
+    } else {
+      PlainProducts<Gpu>(outer, inner, m, n, k, a, b, c);
+    }
   }
 
   template <typename T>

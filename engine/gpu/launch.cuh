@@ -71,6 +71,16 @@ void Each(int count, F f, int threads = kThreads) {
 }
 
 template <typename F>
+struct WarpBody {  // f(i), in all the threads of a warp each
+  __device__ void operator()() const {
+    const int i = blockIdx.x * (kThreads / 32) + threadIdx.x / 32;
+    if (i < count) f(i);
+  }
+  int count;
+  F f;
+};
+
+template <typename F>
 struct ColumnSum {
   __device__ void operator()(int column) const {
     for (int64_t row = 0; row < rows; ++row) sums[column] += f(row * columns + column, column);

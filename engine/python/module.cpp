@@ -49,6 +49,20 @@ string DecodeImages(const LayerParameter& layer) {
   }
 }
 
+// Before a process first uses a GPU. A GPU that is left unused is named once.
+void VetGpus() {
+  static bool vetted = false;  // The GIL guards it.
+  if (vetted) return;
+  vector<string> models;
+  for (int device = 0; device < GpuCount(); ++device) models.push_back(DescribeGpu(device));
+  if (!models.empty()) {
+    const auto vet = py::module_::import("caffe.plugins").attr("load")("gpu_problem");
+    if (const auto problem = vet(models).cast<string>(); !problem.empty()) RejectGpus(problem);
+  }
+  if (!std::exchange(vetted, true) && !GpuProblem().empty())
+    std::cerr << "caffe: No GPU is used, as " << GpuProblem() << "." << std::endl;
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_caffe, module) {
@@ -63,15 +77,15 @@ PYBIND11_MODULE(_caffe, module) {
   module.def("init_log", InitLog, py::arg("level") = py::none(), py::arg("stderr") = py::none());
   module.def("log", [](const string& text) { LOG(INFO) << text; });
   module.def("has_nccl", [] { return false; });
-  module.def("gpu_count", GpuCount);
-  module.attr("why_no_gpu") = kWhyNoGpu;
+  module.def("gpu_count", [] { return VetGpus(), GpuCount(); });
+  module.def("why_no_gpu", WhyNoGpu);
   module.def("set_mode_cpu", [] { Caffe::set_mode(Caffe::CPU); });
-  module.def("set_mode_gpu", [] { RequireGpu(0), Caffe::set_mode(Caffe::GPU); });
+  module.def("set_mode_gpu", [] { VetGpus(), RequireGpu(0), Caffe::set_mode(Caffe::GPU); });
   module.def("in_gpu_mode", [] { return Caffe::mode() == Caffe::GPU; });
   module.def(
       "set_quiet", [](bool quiet) { return std::exchange(quiet_log, quiet); },
       "Hides or shows this thread's INFO lines, and returns the earlier setting.");
-  module.def("set_device", Caffe::SetDevice);
+  module.def("set_device", [](int device) { VetGpus(), Caffe::SetDevice(device); });
   module.def("set_random_seed",
              [](unsigned seed) { Caffe::set_random_seed(Run::Get().seed = seed); });
   module.def("random_key", RandomKey, "64 random bits from Caffe's seeded generator.");

@@ -1,6 +1,6 @@
 """Check the installation; with a GPU, every GPU path against the CPU."""
 
-from ..selftest import selftest
+from ..selftest.checks import selftest
 from .arguments import Arguments, Parser
 
 

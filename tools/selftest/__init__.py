@@ -1,5 +1,1 @@
 """`c2dan selftest`: the fast CPU code against Caffe's stock layers, and the GPU against the CPU."""
-
-from .checks import selftest
-
-__all__ = ["selftest"]

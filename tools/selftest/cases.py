@@ -147,6 +147,8 @@ def transformer_layers() -> Iterator[Case]:
         yield single("Tokens", (3, 21, 4, 5), twin=False, class_token=choice)
     for queries in ("ALL", "FIRST", "LEARNED"):
         yield single("Attention", (3, 37, 126), twin=False, heads=3, queries=queries)
+    for shape in ((2, 1, 18), (2, 5, 9)):  # one token; heads one value wide
+        yield single("Attention", shape, twin=False, heads=3)
 
 
 def data_layers(folder: Path) -> Iterator[Case]:

@@ -1,5 +1,6 @@
 """Runs the checks, and prints a line for each group and each failure."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -15,8 +16,9 @@ from ...prototxt.settings import Settings
 from ..runs.caffe_process import CaffeProcess, Curves, read_curves
 from ..runs.recipes import write_nets
 from .cases import Case, all_cases
+from .first_use import UNCHECKED
 from .fixtures import write_random_images
-from .layers import TOLERANCES, Arrays, run, worst_error
+from .layers import TOLERANCES, Arrays, on_cpu, on_gpu, worst_error
 
 Check = Callable[[], tuple[float, str]]  # the largest error, and where it is
 TRAINING = Settings.of(
@@ -44,19 +46,6 @@ def report(title: str, tolerance: float, checks: Iterable[tuple[str, Check]]) ->
     return len(errors) - passed
 
 
-def on_cpu(case: Case, precision: str) -> tuple[float, str]:
-    return worst_error(run(case, precision=precision), run(case, engine="stock"))
-
-
-def on_gpu(case: Case, precision: str) -> tuple[float, str]:
-    expected = run(case)
-    caffe.set_mode_gpu()
-    try:
-        return worst_error(run(case, precision=precision), expected)
-    finally:
-        caffe.set_mode_cpu()
-
-
 def train(folder: Path, settings: Settings, environment: dict[str, str]) -> Curves:
     out = Path(tempfile.mkdtemp(dir=folder))
     write_nets(folder / "source", folder / "target", out, settings)
@@ -81,6 +70,7 @@ def compare_training(
 
 
 def selftest() -> None:
+    os.environ[UNCHECKED] = "1"  # A faulty GPU is not left out: its failures are listed.
     caffe.init_log(2, True)
     failures = 0
     with tempfile.TemporaryDirectory() as name:
@@ -132,4 +122,4 @@ def selftest() -> None:
     if caffe.gpu_count():
         print("All checks pass, on the CPU and the GPU.")
     else:
-        print(f"The CPU checks pass. No GPU was checked: {caffe._caffe.why_no_gpu}.")
+        print(f"The CPU checks pass. No GPU was checked: {caffe._caffe.why_no_gpu()}.")

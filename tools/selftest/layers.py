@@ -80,3 +80,16 @@ def worst_error(actual: Arrays, expected: Arrays) -> tuple[float, str]:
         return share if np.isfinite(share) else np.inf
 
     return max((error(name), name) for name in expected)
+
+
+def on_cpu(case: Case, precision: str) -> tuple[float, str]:
+    return worst_error(run(case, precision=precision), run(case, engine="stock"))
+
+
+def on_gpu(case: Case, precision: str) -> tuple[float, str]:
+    expected = run(case)
+    caffe.set_mode_gpu()
+    try:
+        return worst_error(run(case, precision=precision), expected)
+    finally:
+        caffe.set_mode_cpu()

@@ -37,6 +37,8 @@ def main() -> int:
         print(f"caffe: {mistake}", file=sys.stderr)
         return 1
     try:
+        if not {"-cpu", "--cpu"} & set(sys.argv[1:]):
+            native.gpu_count()  # It vets them.
         return int(native.run_tool([b"caffe", *map(os.fsencode, sys.argv[1:])]))
     except (native.Error, ImportError, MemoryError) as error:
         print(
