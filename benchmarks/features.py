@@ -48,7 +48,7 @@ class Comparison:
     def model(self, precision: str = "float32") -> Model:
         domain, settings = (
             self.images(self.samples).domain,
-            replace(self.settings, int8=precision == "int8"),
+            replace(self.settings, float32=precision == "float32"),
         )
         recipe = recipe_for(domain, domain, self.folder, settings)
         assert recipe.weights

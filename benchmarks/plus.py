@@ -1,257 +1,204 @@
-"""The studies of docs/plus.md: `python benchmarks/plus.py STUDY --data DATA --tasks A-W ... --out DIR`.
-
-Every figure comes from whole runs. Target labels shape the targets and score
-the runs, and nothing else. A second launch does only the runs that are missing.
-"""
+"""Prints the tables of docs/plus.md, from whole runs. A second launch does only the missing ones."""
 
 import argparse
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import product
+from importlib.util import find_spec
+from itertools import permutations
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from plus_tasks import LOPSIDED, TASKS, Case, Outcome, each, features, names_of, outcomes, row
 
-from c2dan.data_prep.features import Array, read_features
-from c2dan.data_prep.image_sets import FeatureFile, FileImages, ImageSet, open_images
-from c2dan.data_prep.support.cache import key_of
-from c2dan.prototxt.backbones import FEATURES
-from c2dan.prototxt.methods import PLUS, WEIGHTS
-from c2dan.prototxt.paper import DATASETS, Task
-from c2dan.prototxt.settings import Settings
-from c2dan.tools.cli.reproduce import parse_task
+from c2dan.prototxt.backbones import DEFAULT_BACKBONE, FEATURES
+from c2dan.prototxt.recipe import UNKNOWN
+from c2dan.tools.cli.summary import NOTABLE_UNKNOWN
 from c2dan.tools.plus.embedding import unit
-from c2dan.tools.plus.teacher import PARTS
-from c2dan.tools.runs.adaptation import Adaptation
-from c2dan.tools.runs.caffe_process import CaffeProcess
-from c2dan.tools.runs.domain_pair import DomainPair, head
-from c2dan.tools.runs.feature_cache import FeatureCache
-from c2dan.tools.runs.recipes import recipe_for, with_fetched_weights
-from c2dan.tools.runs.run import Run, score
-from c2dan.tools.runs.sweep import domains_of
-from c2dan.tools.runs.tuning import candidates
-from c2dan.tools.runs.validation import SHORTENING, Validation
 
-QUIET = CaffeProcess(quiet=True)
-Pair = tuple[ImageSet, ImageSet]
-
-# Which images a target keeps, given each one's class in a random ranking from 0 to 1, and a random number.
-MIXES: dict[str, Callable[[Array, Array], Array]] = {
-    "all": lambda rank, chance: rank >= 0,
-    "a third of the classes": lambda rank, chance: rank < 1 / 3,
-    "dominated": lambda rank, chance: (rank <= 0.1) | (chance < 0.08),
-    "40 images": lambda rank, chance: chance.argsort().argsort() < 40,
-    "half": lambda rank, chance: chance < 0.5,
-}
-CASES = ("all", "a third of the classes")
+ADAPTERS = ("CORAL", "SubspaceAlignment", "LinearOTMapping", "EntropicOTMapping")
 
 
-def neighbourhood_density(p: Array) -> float:
-    """Saito et al., ICCV 2021, at their temperature."""
-    cosines = unit(p) @ unit(p).T
-    np.fill_diagonal(cosines, -np.inf)
-    return float(special.entr(special.softmax(cosines / 0.05, axis=1)).sum(axis=1).mean())
+def mean(values: Sequence[float]) -> float:
+    return float(np.mean(values)) if len(values) else np.nan
 
 
-SCORES: dict[str, Callable[[Array], float]] = {
-    "entropy": lambda p: -special.entr(p).sum(axis=1).mean(),
-    "information": lambda p: (
-        special.entr(p.mean(axis=0)).sum() - special.entr(p).sum(axis=1).mean()
-    ),
-    "neighbourhood density": neighbourhood_density,
-    "nuclear norm": lambda p: float(np.linalg.norm(p, "nuc")),
-}
+def with_skada(case: Case) -> list[float]:
+    """Each of its untuned adapters under logistic regression, on the same features."""
+    import skada
+    from sklearn.linear_model import LogisticRegression
 
-
-def row(*cells: object) -> None:
-    print(
-        "|",
-        " | ".join(f"{x:.1f}" if isinstance(x, float) else str(x) for x in cells),
-        "|",
-        flush=True,
-    )
-
-
-def percent(run: Run) -> float:
-    assert run.evaluation
-    return 100 * run.evaluation.accuracy
-
-
-def initials(task: Task) -> str:
-    return "→".join(name[0].upper() for name in task)
-
-
-def find_domains(data: Path, dataset: str | None) -> dict[str, ImageSet]:
-    if dataset:
-        return domains_of(dataset, data, "resnet50")
-    return {path.stem: open_images(path, (3, 256, 256)) for path in sorted(data.iterdir())}
+    source, target, _ = case.sets()
+    rows, new = (10 * unit(features(case, images, {})) for images in (source, target))
+    labels, found = np.concatenate([source.labels, np.full(len(new), -1)]), []
+    domains = np.where(labels < 0, -1, 1)
+    for name in ADAPTERS:
+        model = skada.make_da_pipeline(
+            getattr(skada, f"{name}Adapter")(), LogisticRegression(max_iter=300)
+        )
+        model.fit(np.concatenate([rows, new]), labels, sample_domain=domains)
+        guesses = np.array(source.domain.classes)[
+            model.predict(new, sample_domain=domains[-len(new) :])
+        ]
+        found.append(float(np.mean(guesses == names_of(target))))
+    return found
 
 
 class Study:
-    def __init__(
-        self, domains: dict[str, ImageSet], tasks: list[Task], out: Path, seeds: int
-    ) -> None:
-        self.domains, self.tasks, self.out, self.seeds = domains, tasks, out, range(seeds)
-        backbone = FEATURES if domains[tasks[0][0]].domain.holds_features else "resnet50"
-        self.options = with_fetched_weights(Settings(PLUS, backbone))
+    def __init__(self, cases: list[Case], out: Path, seeds: int) -> None:
+        self.out = out
+        self.whole = [replace(case, seed=seed) for seed in range(seeds) for case in cases]
 
-    def subset(self, images: ImageSet, kept: Array) -> ImageSet:
-        if isinstance(images, FileImages):
-            samples = images.samples.only(np.flatnonzero(kept).tolist())
-            return FileImages(images.domain.path, samples, images.domain.shape)
-        assert isinstance(images, FeatureFile)
-        names = np.array(images.domain.classes)[images.labels]
-        with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-            np.savez(file.name, features=images.rows[kept], labels=names[kept])
-            return FeatureFile(read_features(Path(file.name)))
+    def mixed(self, *mixes: str) -> list[Case]:
+        cases = [replace(case, mix=mix) for mix in mixes for case in self.whole]
+        same = (replace(c, task=(c.task[0],) * 2) if c.mix == "no shift" else c for c in cases)
+        return list(dict.fromkeys(same))
 
-    def kept(self, name: str, mix: str, seed: int) -> Array:
-        images, random = self.domains[name], np.random.default_rng(seed)
-        classes = len(images.domain.classes)
-        rank = (1 + random.permutation(classes)[images.labels]) / classes
-        return MIXES[mix](rank, random.random(len(rank)))
+    def both(self, cases: list[Case]) -> tuple[list[Outcome], list[Outcome]]:
+        return outcomes(cases, self.out, method="source-only"), outcomes(cases, self.out)
 
-    def pair(self, task: Task, mix: str, seed: int) -> Pair:
-        """From a domain to itself, the source is what the target leaves."""
-        source, target = (self.domains[name] for name in task)
-        kept = self.kept(task[1], mix, seed)
-        return self.subset(source, ~kept) if source is target else source, self.subset(target, kept)
+    def of(self, name: str) -> list[Case]:
+        return [case for case in self.whole if case.folder.name == name]
 
-    def run(
-        self, pair: Pair, without: tuple[str, ...] = (), keep_model: bool = False, **changes: Any
-    ) -> Run:
-        name = key_of([x.fingerprint for x in pair], without, keep_model, sorted(changes.items()))
-        settings = replace(self.options, **changes)
-        return Adaptation(
-            *pair, self.out / name, settings, None, keep_model, False, QUIET, without
-        ).run()
-
-    def accuracy(self, run: Run, images: ImageSet) -> float:
-        """On any images, from their cached features."""
-        if images.domain.holds_features:
-            return 100 * score(run.classes, images, (x for x, _ in run.classify(images))).accuracy
-        recipe = recipe_for(images.domain, images.domain, run.folder, self.options)
-        rows = np.stack(
-            [v[0] for v in FeatureCache(recipe).read(images, range(len(images.labels)))]
-        )
-        net = head(recipe, run.folder / "model.caffemodel", rows.shape[1])
-        return 100 * float(
-            np.mean(np.argmax(list(net.run(rows[..., None, None])), axis=1) == images.labels)
-        )
-
-    def gains(self, task: Task, mix: str, seed: int) -> tuple[float, float, float, bool]:
-        """Source-only's accuracy; the gain; the gain if the teacher is always trusted; and whether it was not."""
-        source, target = pair = self.pair(task, mix, seed)
-        # Source-only never reads its target, so one run serves them all.
-        baseline = self.run((source, source), keep_model=True, method="source-only", seed=seed)
-        plain, run = self.accuracy(baseline, target), self.run(pair, seed=seed)
-        declined = bool(run.result["teacher"]["declined"])
-        trusted = self.run(pair, trust_teacher=True, seed=seed) if declined else run
-        return plain, percent(run) - plain, percent(trusted) - plain, declined
-
-    def mixes(self) -> None:
-        row("target", "task", "source-only", "gain", "least", "trusted", "least", "fell back")
-        own = [(name, name) for name in dict.fromkeys(source for source, _ in self.tasks)]
-        for mix in MIXES:
-            tasks = own if mix == "half" else self.tasks
-            runs = {
-                initials(task): np.array([self.gains(task, mix, seed) for seed in self.seeds])
-                for task in tasks
-            }
-            for name, figures in (runs | {"all": np.concatenate([*runs.values()])}).items():
-                plain, gain, trusted, declined = figures.T
-                fell = f"{declined.sum():.0f} of {len(declined)}"
-                row(
-                    mix,
-                    name,
-                    plain.mean(),
-                    gain.mean(),
-                    gain.min(),
-                    trusted.mean(),
-                    trusted.min(),
-                    fell,
-                )
-
-    def ablation(self) -> None:
-        """The teacher is always trusted here, so that a fallback hides nothing."""
-        row("without", *CASES)
-        for without in [(), *((part,) for part in PARTS)]:
-            scores = [
-                [
-                    percent(
-                        self.run(self.pair(task, mix, seed), without, trust_teacher=True, seed=seed)
-                    )
-                    for task, seed in product(self.tasks, self.seeds)
-                ]
-                for mix in CASES
+    def accuracy(self) -> None:
+        row("Whole targets", "`source-only`", "`c2dan-plus`", "Over seeds", "skada's best")
+        groups = {name: self.of(name) for name in dict.fromkeys(c.folder.name for c in self.whole)}
+        if "office31" in groups:
+            groups["office31, ResNet-50"] = [
+                replace(c, backbone="resnet50") for c in self.of("office31")
             ]
-            row(*without or ["nothing"], *np.mean(scores, axis=1))
+        for name, cases in groups.items():
+            tasks = [case for case in cases if not case.seed]
+            before, after = (
+                np.reshape([x.accuracy for x in runs], (-1, len(tasks)))
+                for runs in self.both(cases)
+            )
+            peer = (
+                float(np.mean(each(with_skada, tasks), axis=0).max()) if find_spec("skada") else ""
+            )
+            row(name, before.mean(), after.mean(), f"± {100 * after.mean(axis=1).std():.1f}", peer)
 
-    def unseen(self) -> None:
-        """Adapts to half of the target, and scores that half and the other."""
-        row("lambda, gamma, beta", "seen", "unseen")
+    def lopsided(self) -> None:
+        row("Target", "`source-only`", "`c2dan-plus`", "Errors removed", "Runs that lose over 3")
+        for name, mixes in (
+            {mix: [mix] for mix in LOPSIDED} | {"all four": [*LOPSIDED], "no shift": ["no shift"]}
+        ).items():
+            before, after = (
+                np.array([x.accuracy for x in runs]) for runs in self.both(self.mixed(*mixes))
+            )
+            lost = f"{np.sum(after < before - 0.03)} of {len(after)}"
+            row(
+                name, before.mean(), after.mean(), (after - before).sum() / (1 - before).sum(), lost
+            )
+
+    def confidence(self) -> None:
+        row(
+            "Images",
+            "Accuracy",
+            "Calibration error",
+            "Error of the estimate",
+            "Interval holds",
+            "No estimate",
+        )
+        groups = {"whole": ["whole"], "new": ["half"], "all runs": ["whole", *LOPSIDED, "no shift"]}
+        for name, mixes in groups.items():
+            runs = outcomes(self.mixed(*mixes), self.out)
+            made = [(x.accuracy, e) for x in runs if (e := x.result["estimated_accuracy"])]
+            row(
+                name,
+                mean([x.accuracy for x in runs]),
+                mean([x.calibration_error for x in runs]),
+                mean([abs(e["value"] - truth) for truth, e in made]),
+                sum(e["low"] <= truth <= e["high"] for truth, e in made) / len(runs),
+                f"{len(runs) - len(made)} of {len(runs)}",
+            )
+
+    def unknown(self) -> None:
+        for mix in ("open", "universal") if self.of("office31") else ():
+            cases = [replace(case, mix=mix) for case in self.of("office31")]
+            row(
+                f"H-score, {mix}",
+                mean([x.h_score for x in outcomes(cases, self.out, unknown=True)]),
+            )
+        plain, runs = self.both([case for case in self.mixed("a fifth unknown") if not case.seed])
+
+        def over(
+            runs: list[Outcome], figure: Callable[[Outcome], np.ndarray], known: bool
+        ) -> float:
+            return mean([figure(x)[(x.truth != UNKNOWN) == known].mean() for x in runs])
+
+        row("A fifth of the classes unknown, no flag", "`source-only`", "`c2dan-plus`")
+        row(
+            "Accuracy on the known",
+            *(over(x, lambda x: x.truth == x.predicted, True) for x in (plain, runs)),
+        )
+        row(
+            "Confidence on the unknown",
+            *(over(x, lambda x: x.confidence, False) for x in (plain, runs)),
+        )
+        for name, some in (("them", runs), ("whole targets", outcomes(self.whole, self.out))):
+            count = sum(x.result["teacher"]["unknown"] >= NOTABLE_UNKNOWN for x in some)
+            row(f"Flag suggested on {name}", "", f"{count} of {len(some)}")
+
+    def weak(self) -> None:
+        row("Backbone", "Task", "`source-only`", "`c2dan-plus`", "Mean confidence", "Estimate")
+        tasks = [case for case in self.of("digits") if not case.seed]
+        cases = [
+            replace(case, backbone=name) for name in ("resnet50", "dinov2-small") for case in tasks
+        ]
+        for case, plain, run in zip(cases, *self.both(cases), strict=True):
+            estimate = (run.result["estimated_accuracy"] or {"value": "cannot tell"})["value"]
+            row(
+                case.backbone,
+                " → ".join(case.task),
+                plain.accuracy,
+                run.accuracy,
+                float(run.confidence.mean()),
+                estimate,
+            )
+
+    def terms(self) -> None:
+        """The paper's losses beside the teacher's labels, on every other task."""
+        row("λ, γ, β", "Whole", "Calibration error", "A third of the classes")
+        groups = [
+            [c for c in self.mixed(mix) if not c.seed][::2]
+            for mix in ("whole", "a third of the classes")
+        ]
         for weights in ((0, 0, 0), (0.1, 0.01, 0.05), (1, 0.1, 0.2)):
-            terms = dict(zip(("mmd", "confusion", "entropy"), weights, strict=True))
-            scores = []
-            for task, seed in product(self.tasks, self.seeds):
-                kept = self.kept(task[1], "half", seed)
-                halves = [self.subset(self.domains[task[1]], side) for side in (kept, ~kept)]
-                run = self.run(
-                    (self.domains[task[0]], halves[0]),
-                    trust_teacher=True,
-                    keep_model=True,
-                    seed=seed,
-                    loss_weights=terms,
-                )
-                scores.append([self.accuracy(run, half) for half in halves])
-            row(weights, *np.mean(scores, axis=0))
-
-    def sweep(self, pair: Pair, seed: int) -> Iterator[dict[str, float]]:
-        """For each trial of `c2dan --tune`: its scores, and a full run's accuracy at its weights."""
-        settings = replace(self.options, method="c2dan", seed=seed)
-        folder = self.out / key_of([images.fingerprint for images in pair], seed)
-        recipe = recipe_for(pair[0].domain, pair[1].domain, folder, settings)
-        validation = Validation(both := DomainPair(*pair, recipe, QUIET))
-        short = recipe.with_settings(iterations=recipe.settings.iterations // SHORTENING)
-        for number, weights in enumerate(candidates(recipe.settings, WEIGHTS)):
-            trial = validation.trial(tried := short.with_settings(loss_weights=weights), number)
-            model = validation.train(tried, str(number), "")
-            p = np.stack(list(both.outputs(tried, "prob", model, [(pair[1], pair[1].order)])))
-            yield {name: rate(p) for name, rate in SCORES.items()} | {
-                "held-out source accuracy": trial.held_out_right,
-                "no tuning": -number,
-                "oracle": percent(self.run(pair, method="c2dan", seed=seed, loss_weights=weights)),
+            choices = {
+                n: x for n, x in zip(("mmd", "confusion", "entropy"), weights, strict=True) if x
             }
+            whole, partial = (outcomes(cases, self.out, **choices) for cases in groups)
+            row(
+                ", ".join(map(str, weights)),
+                mean([x.accuracy for x in whole]),
+                mean([x.calibration_error for x in whole]),
+                mean([x.accuracy for x in partial]),
+            )
 
-    def scores(self) -> None:
-        for mix in CASES:
-            sweeps = [
-                list(self.sweep(self.pair(task, mix, seed), seed))
-                for task, seed in product(self.tasks, self.seeds)
-            ]
-            row(f"{mix}: chosen by", "accuracy", "rank correlation")
-            for name in sweeps[0][0]:
-                chosen = [max(each, key=lambda trial: trial[name])["oracle"] for each in sweeps]
-                ranks = [
-                    stats.spearmanr([[t[name], t["oracle"]] for t in each])[0] for each in sweeps
-                ]
-                row(name, np.mean(chosen), f"{np.nanmean(ranks):.2f}")
+
+def cases_in(data: Path) -> list[Case]:
+    """The three data sets; or else each ordered pair of the domains in `data`, or in its folders."""
+    if all((data / name).exists() for name in TASKS):
+        return [Case(data / name, task) for name, tasks in TASKS.items() for task in tasks]
+    if tables := sorted(data.glob("*/*.npz")):
+        return [
+            Case(a.parent, (a.stem, b.stem), backbone=FEATURES)
+            for a, b in permutations(tables, 2)
+            if a.parent == b.parent
+        ]
+    names = sorted(path.name for path in data.iterdir())
+    return [Case(data, (a, b), backbone=DEFAULT_BACKBONE) for a, b in permutations(names, 2)]
 
 
 if __name__ == "__main__":
+    parts = ["accuracy", "lopsided", "confidence", "unknown", "weak", "terms"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["mixes", "ablation", "unseen", "scores"])
-    parser.add_argument(
-        "--data", type=Path, required=True, help="holds a folder or an .npz file for each domain"
-    )
-    parser.add_argument("--dataset", choices=DATASETS, help="DATA holds this data set instead")
-    parser.add_argument("--tasks", nargs="+", required=True, help="such as A-W")
-    parser.add_argument("--out", type=Path, required=True, help="for the runs")
+    parser.add_argument("data", type=Path, help=cases_in.__doc__)
+    parser.add_argument("out", type=Path, help="for the runs")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
-    found = find_domains(given.data.absolute(), given.dataset)
-    tasks = [parse_task(text, list(found)) for text in given.tasks]
-    getattr(Study(found, tasks, given.out, given.seeds), given.study)()
+    study = Study(cases_in(given.data.absolute()), given.out.absolute(), given.seeds)
+    for part in given.parts:
+        getattr(study, part)()
+        print()

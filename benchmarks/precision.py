@@ -1,31 +1,24 @@
-"""Target accuracy with float32 and with 8-bit features, on every ordered pair of a folder's domains.
+"""Target accuracy with float32 and with 8-bit features: precision.py DATA OUT BACKBONE..."""
 
-precision.py BACKBONE OUT FOLDER...    A second launch does only the runs that are missing.
-"""
-
-import statistics
 import sys
-from itertools import permutations
 from pathlib import Path
 
-import c2dan
-
-
-def accuracy(backbone: str, out: Path, task: tuple[Path, ...], method: str, int8: bool) -> float:
-    folder = out / backbone / "-".join([*(domain.name for domain in task), method, str(int8)])
-    run = c2dan.adapt(task[0], task[1], folder, backbone=backbone, method=method, int8=int8)
-    assert run.evaluation
-    return 100 * run.evaluation.accuracy
-
+import numpy as np
+from plus_tasks import TASKS, Case, outcomes, row
 
 if __name__ == "__main__":
-    backbone, out, *folders = sys.argv[1:]
-    print("| Data | Method | float32 | int8 |\n| --- | --- | --- | --- |")
-    for data in map(Path, folders):
-        tasks = list(permutations(sorted(filter(Path.is_dir, data.iterdir())), 2))
-        for method in ("source-only", "c2dan-plus"):
-            means = (
-                statistics.mean(accuracy(backbone, Path(out), t, method, int8) for t in tasks)
-                for int8 in (False, True)
+    data, out = (Path(word).absolute() for word in sys.argv[1:3])
+    row("Backbone", "Data", "`source-only`: float32", "8 bits", "`c2dan-plus`: float32", "8 bits")
+    for backbone in sys.argv[3:]:
+        for name, tasks in TASKS.items():
+            cases = [Case(data / name, task, backbone=backbone) for task in tasks]
+            groups = (
+                outcomes(cases, out, **method, **precision)
+                for method in ({"method": "source-only"}, {})
+                for precision in ({"float32": True}, {})
             )
-            print(f"| {data.name} | `{method}` |", *(f"{x:.2f} |" for x in means), flush=True)
+            row(
+                backbone,
+                name,
+                *(f"{100 * np.mean([x.accuracy for x in runs]):.2f}" for runs in groups),
+            )

@@ -124,9 +124,3 @@ def read_features(
         print(f"{fault}, which are left out.", file=sys.stderr)
         rows, samples = rows[fine], samples.only(np.flatnonzero(fine).tolist())
     return Features(rows, samples, own_columns)
-
-
-def steady_deviations(variances: Array) -> Array:
-    """What to divide features of one unit by. One that hardly varies is not blown up."""
-    varying = variances[variances > 0]
-    return np.asarray(np.sqrt(variances + (np.median(varying) / 4 if len(varying) else 1)))

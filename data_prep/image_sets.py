@@ -195,7 +195,7 @@ class Repeated(ImageSet):
     """`images` in their order, each as often as `copies` says."""
 
     def __init__(self, images: ImageSet, copies: Array) -> None:
-        self.images, self.indices = images, np.repeat(images.order, copies).tolist()
+        self.images, self.indices = images, np.repeat(images.order, copies.astype(int)).tolist()
         self.domain = replace(images.domain, count=len(self.indices))
         self.paths = [images.paths[i] for i in self.indices]
         self.labels = [images.labels[i] for i in self.indices]

@@ -9,6 +9,7 @@
 #include "layers/layer_norm_layer.hpp"
 #include "layers/mmd_loss_layer.hpp"
 #include "layers/outer_product_layer.hpp"
+#include "layers/soft_label_loss_layer.hpp"
 #include "layers/tokens_layer.hpp"
 
 #define FOR_EACH_LAYER(DO) \
@@ -20,4 +21,5 @@
   DO(EntropyLoss);         \
   DO(GradientScaler);      \
   DO(MMDLoss);             \
-  DO(OuterProduct)
+  DO(OuterProduct);        \
+  DO(SoftLabelLoss)

@@ -150,7 +150,7 @@ CLASSIC: Fields = {
     "pretrained_head": ("fc6", "fc7"),
 }
 RESNET = ("conv1", *BLOCKS)
-FEATURES, DEFAULT_BACKBONE = "features", "resnet50"
+FEATURES, DEFAULT_BACKBONE = "features", "siglip-base"
 BACKBONES = Backbones(
     {
         "caffenet": Backbone(

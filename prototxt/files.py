@@ -43,10 +43,10 @@ def check(recipe: Recipe) -> None:
             f"The source {source.path} has {len(source.classes)} classes; the limit is {MAX_CLASSES}."
         )
     require_same_columns(target, source.columns)
-    if unknown := unmatched(target.classes, source.classes):
+    if not recipe.settings.unknown and (unknown := unmatched(target.classes, source.classes)):
         raise InputError(
             f"The target has classes that the source lacks: {listed(unknown)}. "
-            "If those are not labels, pass --unlabelled."
+            "If those are not labels, pass --unlabelled; if they are other things, --unknown."
         )
     crop = recipe.backbone.crop
     for domain in (source, target):

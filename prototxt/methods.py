@@ -13,8 +13,9 @@ PAPER_METHODS: dict[str, tuple[Term, ...]] = {
     "c2dan": (T.MMD, T.CONFUSION_7, T.RESIDUAL, T.ENTROPY),
 }
 PLUS = "c2dan-plus"
-METHODS = PAPER_METHODS | {PLUS: (*PAPER_METHODS["c2dan"], T.PSEUDO_LABELS)}
-OWN_WEIGHTS = {PLUS: {"mmd": 0.1, "confusion": 0.01, "entropy": 0.05}}  # in place of the terms'
+METHODS = PAPER_METHODS | {PLUS: (T.MMD, T.CONFUSION_7, T.ENTROPY, T.SOFT_LABELS)}
+# In place of the terms' own. Beside the teacher's labels they gain nothing: see docs/plus.md.
+OWN_WEIGHTS = {PLUS: {"mmd": 0.0, "confusion": 0.0, "entropy": 0.0}}
 
 
 def weights_of(*methods: str) -> dict[str, Weight]:
@@ -36,4 +37,4 @@ def needs(method: str) -> set[str]:
 
 def has_teacher(method: str) -> bool:
     """It runs between two trainings, so a set of prototxts alone cannot express such a method."""
-    return T.PSEUDO_LABELS in METHODS[method]
+    return T.SOFT_LABELS in METHODS[method]

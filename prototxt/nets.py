@@ -19,9 +19,7 @@ CLASSIFIER = "fc8_task"  # Not "fc8", which would load ImageNet's 1000 classes.
 
 
 def builder(recipe: Recipe) -> Builder:
-    return Builder(
-        recipe.settings.frozen, recipe.pretrained, recipe.backbone.new_rate, recipe.settings.int8
-    )
+    return Builder(recipe.settings.frozen, recipe.pretrained, recipe.backbone.new_rate)
 
 
 def transform(recipe: Recipe, training: bool) -> Fields:
@@ -66,7 +64,7 @@ def classifier(net: Builder, recipe: Recipe, inputs: Top, with_trunk: bool) -> d
     if "bottleneck" in needs(recipe.settings.method) - features.keys():
         narrow = net.linear("bottleneck", last, 128, gaussian(0.005), bias=0.1)
         last = features["bottleneck"] = net.relu("bottleneck_relu", narrow)
-    features["fc8"] = net.linear(CLASSIFIER, last, len(recipe.source.classes))
+    features["fc8"] = net.linear(CLASSIFIER, last, len(recipe.classes))
     return features
 
 
@@ -97,10 +95,10 @@ def training_net(recipe: Recipe) -> Any:
         images = net.add(
             "data", L.Concat(images, net.add("target_data", unlabelled), name="both", axis=0)
         )
-    if recipe.pseudo_labels:
+    if recipe.soft_labels:
         net.add(
-            "pseudo_label",
-            paired_labels(recipe.pseudo_labels, recipe.settings.batch[1], shuffle_stream=1),
+            "soft_label",
+            paired_labels(recipe.soft_labels, recipe.settings.batch[1], shuffle_stream=1),
         )
     head = Head(net, recipe, classifier(net, recipe, images, not recipe.cached))
     for term, weight in recipe.settings.terms.items():
@@ -157,12 +155,20 @@ def trunk_net(recipe: Recipe) -> Any:
     return net.spec.to_proto()
 
 
+def int8_layers(recipe: Recipe) -> list[str]:
+    layers = trunk_net(recipe).layer if recipe.settings.int8 else []
+    return [layer.name for layer in layers if "int8: true" in str(layer)]
+
+
 def deploy_net(recipe: Recipe, feature_width: int = 0) -> Any:
     """Stock layers only, so that any Caffe runs it. Given a width, it starts at the trunk's output."""
     net = builder(recipe)
     shape = (feature_width, 1, 1) if feature_width else input_shape(recipe)
     inputs = net.add("data", L.Input(shape={"dim": [1, *shape]}))
-    net.add("prob", L.Softmax(classifier(net, recipe, inputs, not feature_width)["fc8"]))
+    logits = classifier(net, recipe, inputs, not feature_width)["fc8"]
+    if recipe.sharpening != 1:
+        logits = net.add("calibrated", L.Power(logits, scale=recipe.sharpening))
+    net.add("prob", L.Softmax(logits))
     proto = net.spec.to_proto()
     proto.name = f"{recipe.settings.method} on {recipe.settings.backbone}"
     for layer in proto.layer:

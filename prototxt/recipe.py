@@ -9,7 +9,8 @@ from ..data_prep.database import Domain
 from .backbones import BACKBONES, Backbone
 from .settings import Settings
 
-OWN_FILES = ("folder", "snapshots", "mean_file", "scaling", "source_labels", "pseudo_labels")
+OWN_FILES = ("folder", "snapshots", "mean_file", "scaling", "source_labels", "soft_labels")
+UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,17 @@ class Recipe:
     snapshot_every: int = 5000
     # LMDBs of a frozen trunk's output, read in place of images: source, target, and target to test.
     cached: tuple[Path, Path, Path] | None = None
-    # LMDBs with a label, or UNLABELLED, for each record that training reads:
-    source_labels: Path | None = None  # in place of the source's own
-    pseudo_labels: Path | None = None  # for the target
+    # LMDBs with a record for each that training reads:
+    source_labels: Path | None = None  # a label or UNLABELLED, in place of the source's own
+    soft_labels: Path | None = None  # the target's probabilities
+    brisk: bool = False  # a higher rate that falls to 0, for a new head that learns alone
+    sharpening: float = 1  # the deployed net's factor on its logits
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The net's."""
+        adds = self.settings.unknown and UNKNOWN not in self.source.classes
+        return self.source.classes + (UNKNOWN,) * adds
 
     @property
     def backbone(self) -> Backbone:

@@ -77,11 +77,9 @@ class Settings:
     numpy_layers: bool = setting(False, "use the NumPy reference losses, not the compiled ones")
     bfloat16: bool = setting(False, "multiply in bfloat16 when training")
     tf32: bool = setting(False, "multiply in TensorFloat-32 on a GPU")
-    int8: bool = setting(False, "compute a frozen backbone's features in 8-bit integers")
+    float32: bool = setting(False, "compute a frozen backbone's features in float32, not in 8 bits")
     tune: bool = setting(False, "try several loss weights, and choose without target labels")
-    trust_teacher: bool = setting(
-        False, "never fall back to source-only: better on average, but at times much worse"
-    )
+    unknown: bool = setting(False, "label images of no source class 'unknown'")
     # Without a flag of their own name:
     loss_weights: Mapping[str, float] = field(default_factory=dict)
     repeat_rare: bool = True  # whether training sees the images of a rare class more often
@@ -110,7 +108,7 @@ class Settings:
         unused = dict.fromkeys(self.loss_weights.keys() - weights.keys(), True) | {
             "conventions": self.conventions and not weights,
             "numpy_layers": self.numpy_layers and not weights,
-            "trust_teacher": self.trust_teacher and not any(map(has_teacher, methods)),
+            "unknown": self.unknown and not any(map(has_teacher, methods)),
             "tune": self.tune and not self.tuned,
         }
         for name in filter(unused.get, unused):
@@ -121,7 +119,8 @@ class Settings:
     def for_method(self, method: str, usual: Mapping[str, float]) -> "Settings":
         """With a weight for each of that method's terms: the one given, or else the usual."""
         weights = {name: self.loss_weights.get(name, value) for name, value in usual.items()}
-        return replace(self, method=method, loss_weights=weights)
+        unknown = self.unknown and has_teacher(method)
+        return replace(self, method=method, loss_weights=weights, unknown=unknown)
 
     def resolved(self) -> "Settings":
         backbone = BACKBONES[self.backbone]
@@ -129,15 +128,12 @@ class Settings:
             choices = ", ".join([NONE, *backbone.stages])
             raise InputError(f"For {self.backbone}, --freeze takes one of {choices}.")
         frozen_trunk = backbone.stages[-1:] == (self.freeze or backbone.freeze,)
-        if self.int8 and not (backbone.has_int8 and frozen_trunk):
-            raise InputError(
-                "--int8 is for resnet50 or a transformer, wholly frozen. Leave it out."
-            )
         return replace(
             self.for_method(self.method, default_weights(self.method)),
             iterations=self.iterations or backbone.iterations,
             freeze=self.freeze or backbone.freeze,
             conventions=self.conventions or backbone.conventions,
+            float32=self.float32 or not (backbone.has_int8 and frozen_trunk),
         )
 
     def changed_from(self, other: "Settings", ignoring: Collection[str] = ()) -> dict[str, Any]:
@@ -150,6 +146,11 @@ class Settings:
     def tuned(self) -> list[str]:
         """The loss weights that --tune chooses. Ask before they are resolved."""
         return [n for n in weights_of(self.method) if self.tune and n not in self.loss_weights]
+
+    @property
+    def int8(self) -> bool:
+        """Ask after they are resolved."""
+        return not self.float32
 
     @property
     def frozen(self) -> tuple[str, ...]:

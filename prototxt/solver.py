@@ -37,6 +37,9 @@ def solver(recipe: Recipe) -> Any:
         snapshot_prefix=str(recipe.snapshots / "snapshot"),
         random_seed=recipe.settings.seed,
     )
+    if recipe.brisk:
+        param.base_lr, param.lr_policy, param.power = 4 * backbone.base_lr, "poly", 1
+        param.ClearField("gamma")
     if recipe.settings.bfloat16:
         param.precision = param.BFLOAT16
     if recipe.settings.tf32:

@@ -106,7 +106,7 @@ def domain_confusion(feature: str, head: Head, weight: float) -> None:
 
 def residual_classifier(head: Head, _: float) -> None:
     """Equation 8: f_s = f_t + FC(ReLU(FC(f_t)))."""
-    net, scores, classes = head.net, head.source_scores(), len(head.recipe.source.classes)
+    net, scores, classes = head.net, head.source_scores(), len(head.recipe.classes)
     hidden = net.relu("residual_relu", net.linear("residual1", scores, classes))
     residual = net.linear("residual2", hidden, classes)
     head.residual_scores = net.add("source_scores", L.Eltwise(scores, residual))
@@ -122,10 +122,10 @@ def entropy(head: Head, weight: float) -> None:
     head.net.add("entropy", layer)
 
 
-def pseudo_labels(head: Head, _: float) -> None:
-    """Cross-entropy on the target, against a teacher's labels."""
-    loss = L.SoftmaxWithLoss(head.by_domain("fc8")[1], head.net.spec.pseudo_label)
-    head.net.add("pseudo_label_loss", loss)
+def soft_labels(head: Head, _: float) -> None:
+    """Cross-entropy on the target, against a teacher's probabilities."""
+    loss = L.SoftLabelLoss(head.by_domain("fc8")[1], head.net.spec.soft_label)
+    head.net.add("soft_label_loss", loss)
 
 
 LAMBDA, GAMMA = Weight("mmd", "lambda", 1), Weight("confusion", "gamma", 0.1)
@@ -135,4 +135,4 @@ CONFUSION_6 = Term(partial(domain_confusion, "fc6"), "Tzeng et al., ICCV 2015", 
 CONFUSION_7 = Term(partial(domain_confusion, "fc7"), "Tzeng et al., ICCV 2015", GAMMA)
 RESIDUAL = Term(residual_classifier, "Long et al., NIPS 2016", reads_target=False)
 ENTROPY = Term(entropy, "Grandvalet and Bengio, NIPS 2004", Weight("entropy", "beta", 0.2))
-PSEUDO_LABELS = Term(pseudo_labels, "Wang and Breckon, AAAI 2020")
+SOFT_LABELS = Term(soft_labels, "Wang and Breckon, AAAI 2020")

@@ -8,7 +8,8 @@ from ..data_prep.support.errors import InputError
 from ..prototxt.backbones import BACKBONES, DEFAULT_BACKBONE, FEATURES
 from ..prototxt.settings import Settings
 from .runs.adaptation import Adaptation
-from .runs.run import Evaluation, Location, Prediction, Run, as_path
+from .runs.evaluation import Evaluation
+from .runs.run import Location, Prediction, Run, as_path
 
 __all__ = [
     "Evaluation",
@@ -35,7 +36,7 @@ def adapt(
 
     Each domain is a folder, a list file, an LMDB or a file of features. The target's labels, if it
     has any, are only used for scoring; `unlabelled` ignores them. The `settings` are the options of
-    `c2dan adapt --help`, such as `method`, `backbone`, `seed` and `trust_teacher`. The loss weights
+    `c2dan adapt --help`, such as `method`, `backbone`, `seed` and `unknown`. The loss weights
     are `mmd`, `confusion` and `entropy`.
     """
     chosen = Settings.of(**settings)

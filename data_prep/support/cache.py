@@ -5,13 +5,15 @@ import json
 import os
 import shutil
 from collections.abc import Callable
-from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from .atomic import atomic_write
 
 VERSION = 2  # Part of every entry's name: raise it when decoding or features change.
 SEAL = ".c2dan-seal"
+WORTH_REMEMBERING = 1 << 24  # bytes
+Fact = TypeVar("Fact")
 
 
 def cache_folder() -> Path:
@@ -34,14 +36,24 @@ def stamp(path: Path) -> tuple[int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def remembered(fact: str, path: Path, find: Callable[[], Fact]) -> Fact:
+    """Something that takes reading a whole file. Of a large one it is kept, until the file changes."""
+    if (current := stamp(path))[0] < WORTH_REMEMBERING:
+        return find()
+    key = key_of(fact, path.absolute(), path.stat().st_ino, current)
+    try:
+        entry = cached("facts", key, lambda out: (out / "fact").write_text(json.dumps(find())))
+        return json.loads((entry / "fact").read_text())  # type: ignore[no-any-return]
+    except OSError:  # The cache only saves time.
+        return find()
+
+
 def file_hash(path: Path) -> str:
-    return hash_of_stamped(path.absolute(), stamp(path))
+    def read() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
-
-@lru_cache(maxsize=16)
-def hash_of_stamped(path: Path, _: tuple[int, int, int]) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return remembered("sha256", path, read)
 
 
 def seal_of(folder: Path) -> bytes:

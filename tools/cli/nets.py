@@ -18,7 +18,7 @@ def add_arguments(parser: Parser) -> None:
         "write the original DAN code's set-up, which its build can run: dan (the default) or "
         "source-only, nothing frozen, image lists. The domains may also be folders or lists",
     )
-    parser.settings(("tune", "trust_teacher", "int8"), method=None, backbone="caffenet")
+    parser.settings(("tune", "unknown", "float32"), method=None, backbone="caffenet")
 
 
 def run(given: Arguments) -> None:

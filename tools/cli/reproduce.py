@@ -25,7 +25,7 @@ def add_arguments(parser: Parser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--workers", type=positive, metavar="N", help="runs at a time (default: per GPU or core)")
     add("--scheduler", metavar="ADDRESS", help="send the runs to this Dask scheduler")
-    parser.settings(("method", "seed", "tune", "trust_teacher"), backbone="caffenet")
+    parser.settings(("method", "seed", "tune", "unknown"), backbone="caffenet")
 
 
 def parse_task(text: str, domains: list[str]) -> Task:

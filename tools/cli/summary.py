@@ -5,13 +5,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ...data_prep.support.errors import listed
+from ...prototxt.backbones import FEATURES
 from ...prototxt.methods import WEIGHTS
+from ...prototxt.recipe import UNKNOWN
 from ...prototxt.settings import Settings
-from ..runs.run import Evaluation, Run
+from ..runs.evaluation import Evaluation
+from ..runs.run import Run
+
+NOTABLE_UNKNOWN = 0.08  # A smaller share of odd images is in most targets.
 
 
 def accuracy(evaluation: Evaluation) -> str:
-    return f"{evaluation.accuracy:.2%} of {evaluation.count} images; mean over classes {evaluation.class_mean:.2%}"
+    line = f"{evaluation.accuracy:.2%} of {evaluation.count} images; mean over classes {evaluation.class_mean:.2%}"
+    return line if evaluation.h_score is None else f"{line}; H-score {evaluation.h_score:.2%}"
 
 
 def weighting(weights: Mapping[str, float]) -> str:
@@ -21,7 +27,7 @@ def weighting(weights: Mapping[str, float]) -> str:
 def settings_line(settings: Settings) -> str:
     line = f"{settings.method} on {settings.backbone}, {settings.iterations} iterations"
     losses = f", {settings.conventions} conventions; {weighting(settings.loss_weights)}"
-    return line + losses * bool(settings.loss_weights)
+    return line + losses * any(settings.loss_weights.values())
 
 
 def held_out_accuracy(run: Run) -> str:
@@ -34,7 +40,7 @@ def held_out_accuracy(run: Run) -> str:
     by_class = "" if mean is None else f" (mean over classes {mean:.2%})"
     return (
         f"{best['held_out_right'] / count:.2%} of {count} images{by_class}, "
-        f"in a trial of {best['iterations']} iterations without their labels"
+        "in a trial without their labels"
     )
 
 
@@ -48,22 +54,55 @@ def class_mix(run: Run) -> str:
     return f"{len(shares)} of {len(sizes)} classes; {listed(shares, 8)}"
 
 
+def whole(share: float) -> str:
+    return f"{share:.0%}"
+
+
+def verdict(run: Run) -> Iterator[str]:
+    """What a user should know of the model, in plain words."""
+    teacher, estimate = run.result["teacher"] or {}, run.result["estimated_accuracy"]
+    if teacher.get("declined"):
+        yield f"{teacher['declined']} This run fell back to source-only."
+    if "trust" not in teacher:
+        return
+    things = "rows" if run.settings.backbone == FEATURES else "images"
+    many = teacher["unknown"] >= NOTABLE_UNKNOWN and not run.settings.unknown
+    if estimate:
+        value, low, high = (whole(estimate[part]) for part in ("value", "low", "high"))
+        among = f"'s {things} of the source's classes" * (many or run.settings.unknown)
+        yield (
+            f"Estimated accuracy on the target{among}: about {value} (probably {low} to {high}), "
+            f"against about {whole(teacher['unadapted'])} without adaptation."
+        )
+        yield f"Adaptation changed the class of {teacher['changed']:.1%} of the target's {things}."
+    else:
+        yield (
+            f"Cannot tell how accurate the model is. {run.result['no_estimate_reason']} "
+            "So it keeps the answers that it has without adaptation, at low confidence."
+        )
+    if teacher["trust"] < 1:
+        yield f"Label a few of the target's {things} before you rely on it."
+    strange = (
+        f"About {whole(teacher['unknown'])} of the target's {things} look like no source class"
+    )
+    if run.settings.unknown:
+        yield f"{strange}, and are labelled '{UNKNOWN}'."
+    elif many:
+        yield (
+            f"{strange}, and get low confidences. To label them '{UNKNOWN}', adapt again with --unknown."
+        )
+
+
 def summary(run: Run) -> Iterator[str]:
-    result, distance = run.result, run.result["a_distance"]
+    result = run.result
     if len(result["trials"]) > 1:
         yield "Trials, best first, by the held-out source images that they get right:"
         for trial in result["trials"]:
             yield f"  {trial['held_out_right']:4}  {weighting(trial['loss_weights'])}"
     trained = replace(run.settings, method=run.method, loss_weights=result["loss_weights"])
-    yield settings_line(trained.resolved())
-    if teacher := result["teacher"]:
-        changed, evidence = teacher["changed"], teacher["evidence"]
-        yield f"Teacher: changes {changed:.1%} of the source-only guesses, with evidence {evidence:.2f}"
-        if teacher["declined"]:
-            yield f"{teacher['declined']} To do no harm, this run is source-only."
-            yield "If you can check the result on labelled target images, try --trust-teacher too."
+    yield f"Trained {settings_line(trained.resolved())}"
+    yield from verdict(run)
     yield f"Held-out source accuracy: {held_out_accuracy(run)}"
     yield f"Predicted class mix: {class_mix(run)}"
-    yield f"Proxy A-distance between the domains: {distance['before']:.2f} before, {distance['after']:.2f} after"
     if run.evaluation:
         yield f"Target accuracy: {accuracy(run.evaluation)}"

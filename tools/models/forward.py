@@ -1,7 +1,7 @@
 """Forward passes over a stream of images, preprocessed as Caffe's data layer does in a test."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -72,6 +72,15 @@ def after(proto: Any, layers: int, width: int) -> Any:
     rest.layer[0].input_param.shape[0].dim[1:] = [width, 1, 1]
     rest.layer[1].bottom[0] = "data"
     return rest
+
+
+def in_int8(proto: Any, names: Collection[str]) -> Any:
+    """The net, with those layers' products in 8 bits."""
+    rounded = caffe_pb2.NetParameter(layer=proto.layer)
+    for layer in (layer for layer in rounded.layer if layer.name in names):
+        options = "convolution_param" if layer.type == "Convolution" else "inner_product_param"
+        getattr(layer, options).int8 = True
+    return rounded
 
 
 def centre(image: NDArray[Any], shape: Sequence[int]) -> NDArray[Any]:

@@ -132,6 +132,8 @@ def convert(graph: Graph, net: Any, layer: Any, inputs: list[str]) -> str:
             return attention(graph, layer.attention_param.heads, x, shapes, weights)
         case "Slice":  # Only its first top is read.
             return graph.add("Slice", x, [0], layer.slice_param.slice_point[:1], [1])
+        case "Power":
+            return graph.add("Mul", x, np.float32(layer.power_param.scale))
         case "Dropout":
             return x
         case "Softmax":

@@ -1,7 +1,7 @@
 """Pretrained weights: fetched or converted, checked against the backbone, saved as a .caffemodel."""
 
 import tempfile
-from functools import lru_cache
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from caffe.proto import caffe_pb2
 
 from ...data_prep.database import packed_floats
 from ...data_prep.support.atomic import atomic_write, require_new, write_bytes
-from ...data_prep.support.cache import cached, stamp
+from ...data_prep.support.cache import cached, remembered
 from ...data_prep.support.errors import InputError, listed
 from ...prototxt.backbones import BACKBONES, Backbone
 from ...prototxt.blocks import Builder, stage_of
@@ -76,11 +76,10 @@ Layers = dict[str, list[Any]]  # each layer's blobs
 
 
 def layers_in(model: Path) -> list[str]:
-    return layers_in_stamped(model, stamp(model))
+    return remembered("layers", model, partial(read_layer_names, model))
 
 
-@lru_cache(maxsize=4)
-def layers_in_stamped(model: Path, _: object) -> list[str]:
+def read_layer_names(model: Path) -> list[str]:
     """The layers that a .caffemodel, of the current or the older kind, has weights for."""
     try:
         net = caffe_pb2.NetParameter.FromString(model.read_bytes())

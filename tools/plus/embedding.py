@@ -1,14 +1,11 @@
 """The space in which the teacher compares images, and their nearest neighbours there."""
 
-from collections.abc import Iterator
-
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from ...data_prep.features import Array, steady_deviations
+from ...data_prep.features import Array
 
-COMPONENTS = 384
-NEIGHBOURS = 5
+WIDTH = 256
 NEIGHBOURHOOD = 8192  # Neighbours are sought among this many images at most.
 CHUNK = 512
 
@@ -18,67 +15,52 @@ def unit(rows: Array) -> Array:
 
 
 class Embedding:
-    """Principal components of a Gaussian kernel, fitted to some anchors, as unit vectors."""
+    """Principal components of a sample of both domains, as unit vectors."""
 
-    def __init__(self, anchors: Array) -> None:
-        self.rooted = anchors.min() >= 0  # as after a ReLU, where a few large values would rule
-        self.centre = self.root(anchors).mean(axis=0)
-        self.deviations = 1 if self.rooted else steady_deviations(anchors.var(axis=0, dtype=float))
-        self.anchors = self.scaled(anchors)
-        self.bandwidth = float(np.square(self.anchors).sum(axis=1).mean()) or 1
-        kernel = self.kernel(anchors)
-        self.mean = kernel.mean(axis=0)
-        strengths, axes = linalg.eigh(self.centred(kernel), driver="evd")
-        strengths, axes = strengths[-COMPONENTS:], axes[:, -COMPONENTS:]
-        self.axes = axes / np.sqrt(strengths.clip(1e-5 * strengths[-1] + 1e-9))
-
-    def root(self, rows: Array) -> Array:
-        return unit(np.sqrt(rows.clip(0))) if self.rooted else rows
+    def __init__(self, sample: Array) -> None:
+        self.rooted = sample.min() >= 0  # as after a ReLU, where a few large values would rule
+        sample = self.scaled(sample)
+        self.centre = sample.mean(axis=0)
+        sample, width = sample - self.centre, sample.shape[1]
+        self.axes = np.eye(width, dtype=np.float32) if width <= WIDTH else leading_axes(sample)
 
     def scaled(self, rows: Array) -> Array:
-        return np.asarray((self.root(rows) - self.centre) / self.deviations, np.float32)
-
-    def kernel(self, rows: Array) -> Array:
-        rows = self.scaled(rows)
-        lengths = np.square(rows).sum(axis=1)[:, None] + np.square(self.anchors).sum(axis=1)
-        return np.asarray(
-            np.exp((2 * rows @ self.anchors.T - lengths).clip(max=0) / self.bandwidth)
-        )
-
-    def centred(self, kernel: Array) -> Array:
-        kernel = kernel - self.mean
-        return np.asarray(kernel - kernel.mean(axis=1, keepdims=True))
+        return unit(np.sqrt(rows.clip(0)) if self.rooted else rows)
 
     def of(self, rows: Array) -> Array:
-        return unit(self.centred(self.kernel(rows)) @ self.axes)
+        return unit((self.scaled(rows) - self.centre) @ self.axes)
 
 
-def cosines(rows: Array, others: Array | None = None) -> Iterator[Array]:
-    """For a chunk of `rows` at a time. Without `others`, each row is compared with the rest."""
-    for start in range(0, len(rows), CHUNK):
-        chunk = rows[start : start + CHUNK] @ (rows if others is None else others).T
-        if others is None:
-            np.fill_diagonal(chunk[:, start:], -1)
-        yield chunk
+def leading_axes(rows: Array) -> Array:
+    """By two steps of subspace iteration (Halko et al., 2011)."""
+    axes = np.random.default_rng(0).standard_normal((rows.shape[1], WIDTH), np.float32)
+    for _ in range(2):
+        axes = np.linalg.qr(rows.T @ (rows @ axes))[0]
+    return axes
 
 
-def nearest(rows: Array, others: Array | None = None) -> Array:
-    return np.concatenate([chunk.argmax(axis=1) for chunk in cosines(rows, others)])
+def nearest_neighbours(rows: Array, count: int) -> sparse.csr_array:
+    """Row i holds a weight for each of its neighbours, which is larger for closer ones."""
+    blocks = []
+    for block in np.array_split(rows, -(-len(rows) // NEIGHBOURHOOD)):
+        wanted, parts = min(count, len(block) - 1), []
+        for start in range(0, len(block), CHUNK):
+            cosines = block[start : start + CHUNK] @ block.T
+            np.fill_diagonal(cosines[:, start:], -2)
+            places = np.argpartition(-cosines, wanted, axis=1)[:, :wanted]
+            weights = np.take_along_axis(cosines, places, axis=1).clip(1e-3) ** 3
+            starts = wanted * np.arange(len(cosines) + 1)
+            parts.append(sparse.csr_array((weights.ravel(), places.ravel(), starts), cosines.shape))
+        blocks.append(sparse.vstack(parts))
+    return sparse.csr_array(sparse.block_diag(blocks))
 
 
-def mutual_neighbours(rows: Array) -> sparse.csr_array:
-    """Links two rows if each is among the other's nearest. Close ones have the strongest links."""
-    count, parts = min(NEIGHBOURS, len(rows) - 1), []
-    for chunk in cosines(rows):
-        places = np.argpartition(-chunk, count, axis=1)[:, :count]
-        weights = np.take_along_axis(chunk, places, axis=1).clip(0) ** 3
-        starts = count * np.arange(len(chunk) + 1)
-        parts.append(sparse.csr_array((weights.ravel(), places.ravel(), starts), chunk.shape))
-    links = sparse.vstack(parts)
-    return links.minimum(links.T)
-
-
-def with_neighbours(rows: Array) -> Array:
-    """Each row, drawn towards its mutual neighbours. This tightens the clusters."""
-    blocks = np.array_split(rows, -(-len(rows) // NEIGHBOURHOOD))
-    return np.concatenate([unit(block + mutual_neighbours(block) @ block) for block in blocks])
+def with_neighbours(
+    rows: Array, logits: Array, neighbours: sparse.csr_array
+) -> tuple[Array, Array]:
+    """Both, drawn towards the neighbours': the more, the more often neighbours share a guess."""
+    mutual, guesses = neighbours.minimum(neighbours.T), logits.argmax(axis=1)
+    ones, others = mutual.nonzero()
+    pull = np.float32(2 * (np.sum(guesses[ones] == guesses[others]) / max(len(ones), 1)) ** 4)
+    weights = 1 + pull * neighbours.sum(axis=1)[:, None]
+    return unit(rows + pull * (mutual @ rows)), (logits + pull * (neighbours @ logits)) / weights

@@ -1,8 +1,8 @@
-"""From a source-only trial to the teacher's labels, and the decision whether to trust them."""
+"""From a source-only net to the teacher's soft labels, and from the student to its temperature."""
 
 import json
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 
@@ -10,94 +10,120 @@ import numpy as np
 
 from ...data_prep.features import Array
 from ...data_prep.image_sets import ImageSet
-from ...data_prep.support.atomic import write_text
+from ...data_prep.support.atomic import atomic_write
 from ...data_prep.support.json_files import read_json
-from ...prototxt.recipe import Recipe
-from ..runs import schema
-from ..runs.domain_pair import DomainPair, head
-from ..runs.validation import Validation
-from .embedding import CHUNK, Embedding
-from .evidence import evidence, nearest_source_labels, reason_to_decline
-from .offset import estimate_offset
-from .teacher import Teacher, imbalance_of
+from ...prototxt.backbones import bottleneck_head
+from ...prototxt.nets import CLASSIFIER
+from ...prototxt.recipe import UNKNOWN, Recipe
+from ..runs.domain_pair import MOST_TAUGHT, DomainPair
+from ..runs.folder import SOFT_LABELS
+from ..runs.schema import Json, Taught
+from ..runs.validation import Validation, shortened
+from .calibration import sharpening
+from .constants import Constants
+from .embedding import CHUNK, WIDTH, Embedding
+from .teacher import Lesson, teach
 
-PSEUDO_LABELS = "pseudo_labels"
-SAMPLE = 2000  # images of each domain from which the offset is estimated
-ANCHORS = 1500  # images that span the kernel's space
-# An offset of this size is taken off the target, if it explains the shift this well.
-LARGE_OFFSET, GOOD_FIT = 0.3, 0.25
+NOTES, KNOWN = "teacher.json", "known.npy"
+AXES_SAMPLE = 1024  # images of each domain that give the principal components
+BLIND = "The backbone does not seem to tell these classes apart in the target."
 
 
-def teach(validation: Validation, without: Collection[str] = ()) -> tuple[Recipe, schema.Json]:
-    """The recipe to go on with, and what the teacher found.
+def material(
+    pair: DomainPair, plain: Recipe, weights: Path, labels: Array
+) -> tuple[Array, Array, Array, Array]:
+    """What `teach` takes.
 
-    Writes the run's pseudo-labels, and for trials a set made without the held-out labels.
+    `plain` and `weights` are a source-only net's. `labels` follow the source's order.
     """
-    pair, recipe = validation.pair, validation.pair.recipe
-    plain = recipe.with_settings(method="source-only")
-    if not (stored := validation.folder / "teacher.json").exists():
-        teacher, notes = fit_teacher(
-            pair, plain, validation.train(plain, "source-only", "Source only"), without
-        )
-        if recipe.settings.trust_teacher:
-            notes["declined"] = None
-        uses = (validation.kept_labels, validation.folder), (pair.labels, recipe.folder)
-        for labels, folder in () if notes["declined"] else uses:
-            pair.write_labels(teacher.probabilities(labels).argmax(axis=1), folder / PSEUDO_LABELS)
-        write_text(stored, json.dumps(notes))
-    notes = dict(read_json(stored, schema.Teacher))
-    taught = replace(recipe, pseudo_labels=recipe.folder / PSEUDO_LABELS)
-    return plain if notes["declined"] else taught, notes
 
-
-def fit_teacher(
-    pair: DomainPair, recipe: Recipe, weights: Path, without: Collection[str]
-) -> tuple[Teacher, schema.Json]:
-    """`recipe` and `weights` are a source-only net's."""
-
-    def chunks(images: ImageSet, indices: list[int]) -> Iterator[Array]:
-        """Of the wide features, which would not all fit in memory."""
-        rows = pair.descriptors(weights, [(images, indices)])
+    def chunks(images: ImageSet, indices: Sequence[int]) -> Iterator[Array]:
+        """Of the wide features, which would not all fit in memory. Narrow ones, such as a table's,
+        are joined by the net's hidden layer, in which straight lines part the classes."""
+        requests = [(images, indices)]
+        rows, hidden = pair.descriptors(weights, requests), None
         while chunk := list(islice(rows, CHUNK)):
+            if len(chunk[0]) < WIDTH:
+                hidden = hidden or pair.outputs(plain, "fc7", weights, requests)
+                chunk = [np.concatenate(both) for both in zip(chunk, hidden, strict=False)]
             yield np.stack(chunk)
 
-    def guessed(rows: Array) -> Array:
-        return np.stack(list(net.run(rows[..., None, None])))
-
     domains = pair.source, pair.target
-    picked = [images.sample(SAMPLE) for images in domains]
-    source, target = (np.concatenate(list(each)) for each in map(chunks, domains, picked))
-    found = estimate_offset(source, np.array(pair.source.labels)[picked[0]], target)
-    net = head(recipe, weights, target.shape[1])
-    removed = (
-        "offset" not in without
-        and found.size > LARGE_OFFSET
-        and found.misfit < GOOD_FIT
-        # In a lopsided target, a wrong offset may lay the largest class neatly over another.
-        and not imbalance_of(guessed(target - found.vector))
+    sample = [chunk for images in domains for chunk in chunks(images, images.sample(AXES_SAMPLE))]
+    embedding = Embedding(np.concatenate(sample))
+    places = np.flatnonzero(labels >= 0)
+    places = places[:: -(-len(places) // MOST_TAUGHT)]
+    picked = [pair.source.order[place] for place in places], pair.taught
+    source, target = (
+        np.concatenate([embedding.of(chunk) for chunk in each])
+        for each in map(chunks, domains, picked)
     )
-    offset = found.vector if removed else 0.0
-    both = np.concatenate([source, target - offset])
-    embedding = Embedding(both[np.unique(np.arange(ANCHORS) * len(both) // ANCHORS)])
+    logits = np.stack(list(pair.outputs(plain, CLASSIFIER, weights, [(pair.target, pair.taught)])))
+    return source, labels[places], target, logits
 
-    source_chunks, target_chunks = (chunks(images, images.order) for images in domains)
-    source = np.concatenate([embedding.of(rows) for rows in source_chunks])
-    moved = (rows - offset for rows in target_chunks)
-    parts = ((embedding.of(rows), guessed(rows)) for rows in moved)
-    target, guesses = map(np.concatenate, zip(*parts, strict=True))
-    unmoved = map(guessed, chunks(pair.target, pair.target.order)) if removed else [guesses]
-    before = np.concatenate(list(unmoved)).argmax(axis=1)
-    teacher = Teacher(source, target, guesses, without)
-    taught = teacher.probabilities(pair.labels)
 
-    strength = evidence(
-        before, taught, *nearest_source_labels(source, pair.labels, target, guesses.argmax(axis=1))
-    )
-    return teacher, {
-        "offset": found.size,
-        "offset_removed": removed,
-        "caution": teacher.imbalance,
-        "changed": float(np.mean(taught.argmax(axis=1) != before)),
-        "evidence": strength,
-        "declined": reason_to_decline(len(target), found.size, teacher.imbalance, strength),
+def soft_labels(lesson: Lesson, recipe: Recipe) -> Array:
+    """Without a class for them, unknown images keep a third of their probabilities."""
+    unknown, labels = lesson.unknown[:, None], lesson.probabilities
+    if not recipe.settings.unknown:
+        return np.asarray(labels + 2 / 3 * unknown * (1 / labels.shape[1] - labels))
+    labels = np.pad((1 - unknown) * labels, [(0, 0), (0, len(recipe.classes) - labels.shape[1])])
+    labels[:, recipe.classes.index(UNKNOWN)] += lesson.unknown
+    return labels
+
+
+def notes_on(lesson: Lesson) -> Json:
+    low, high = lesson.interval
+    estimate = {"value": lesson.accuracy, "low": low, "high": high}
+    return {
+        "estimated_accuracy": estimate if lesson.trust else None,
+        "no_estimate_reason": None if lesson.trust else BLIND,
+        "teacher": {
+            "agreement": lesson.agreement,
+            "trust": lesson.trust,
+            "changed": lesson.changed,
+            "confidence": lesson.accuracy,
+            "unadapted": lesson.unadapted,
+            "unknown": float(lesson.unknown.mean()),
+        },
     }
+
+
+def head_alone(pair: DomainPair) -> bool:
+    return pair.recipe.backbone.head is bottleneck_head and bool(pair.cache or pair.recipe.scaling)
+
+
+def first_net(validation: Validation) -> tuple[Recipe, Path]:
+    """The source-only net that gives the first guesses, and its weights."""
+    plain = validation.pair.recipe.with_settings(method="source-only")
+    if head_alone(validation.pair):
+        plain = shortened(replace(plain, brisk=True))
+    return plain, validation.train(plain, "source-only", "Source only")
+
+
+def with_teacher(validation: Validation) -> tuple[Recipe, Json]:
+    """Writes the run's soft labels. Returns the recipe to go on with, and entries for result.json."""
+    pair, recipe, folder = validation.pair, validation.pair.recipe, validation.folder
+    plain = recipe.with_settings(method="source-only")
+    if not (folder / NOTES).exists():
+        short, weights = first_net(validation)
+        # --tune scores on the held-out images, so their labels must not reach it by the teacher.
+        labels = validation.kept_labels if recipe.settings.tune else pair.labels
+        lesson = teach(*material(pair, plain, weights, labels), Constants(), recipe.settings.seed)
+        pair.write_labels(soft_labels(lesson, recipe), recipe.folder / SOFT_LABELS)
+        np.save(folder / KNOWN, 1 - lesson.unknown)
+        trials = {"trials": [asdict(validation.score(short, weights))]}
+        with atomic_write(folder / NOTES) as draft:
+            draft.write_text(json.dumps(notes_on(lesson) | trials))
+    notes = dict(read_json(folder / NOTES, Taught))
+    if not notes["estimated_accuracy"] and not recipe.settings.unknown:
+        return plain, notes
+    return replace(recipe, soft_labels=recipe.folder / SOFT_LABELS, brisk=head_alone(pair)), notes
+
+
+def calibrated(validation: Validation, recipe: Recipe, trained: Path, confidence: float) -> Recipe:
+    """With the factor on the logits that gives the target's known images that mean confidence."""
+    pair, known = validation.pair, np.load(validation.folder / KNOWN)
+    step = -(-len(known) * len(recipe.classes) // 10**6)
+    logits = pair.outputs(recipe, CLASSIFIER, trained, [(pair.target, pair.taught[::step])])
+    return replace(recipe, sharpening=sharpening(np.stack(list(logits)), known[::step], confidence))

@@ -14,6 +14,7 @@ from ...prototxt.backbones import BACKBONES
 from ...prototxt.methods import METHODS, WEIGHTS
 from ...prototxt.paper import DATASETS, Task, task_weights
 from ..runs.run import Run
+from ..runs.schema import has_earlier_teacher
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -55,8 +56,12 @@ def variant_of(run: Run, leave_out: str = "") -> str:
     ]
     if run.settings.conventions != BACKBONES[run.settings.backbone].conventions:
         notes.insert(0, f"{run.settings.conventions} conventions")
-    if run.settings.trust_teacher:
-        notes.append("teacher trusted")
+    if has_earlier_teacher(run.description):
+        notes.insert(
+            0, "of 0.1" + ", teacher trusted" * run.description["settings"]["trust_teacher"]
+        )
+    if run.settings.unknown:
+        notes.append("with unknown")
     if run.settings.tune:
         notes.append("tuned")
     return str(run.settings.method) + (f" ({', '.join(notes)})" if notes else "")

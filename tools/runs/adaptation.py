@@ -12,7 +12,8 @@ from ...data_prep.support.atomic import write_text
 from ...data_prep.support.cache import file_hash
 from ...data_prep.support.errors import InputError
 from ...data_prep.support.locks import locked
-from ...prototxt.files import check
+from ...data_prep.support.own_files import write_own
+from ...prototxt.files import check, readable
 from ...prototxt.methods import has_teacher
 from ...prototxt.nets import deploy_net
 from ...prototxt.settings import Settings
@@ -23,7 +24,7 @@ from .domain_pair import DomainPair
 from .folder import PENDING, claim, tidy
 from .recipes import recipe_for, with_fetched_weights
 from .run import Run
-from .schema import Identity, Json, checksums, describe
+from .schema import NO_TEACHER, Identity, Json, checksums, describe
 from .tuning import candidates
 from .validation import Validation
 
@@ -39,7 +40,6 @@ class Adaptation:
     keep_model: bool = True
     validate: bool = True  # whether a trial measures the accuracy on held-out source images
     process: CaffeProcess = CaffeProcess()  # noqa: RUF009  # It is frozen.
-    without: tuple[str, ...] = ()  # for ablations: some of the teacher's PARTS
 
     def run(self) -> Run:
         source, target, out = self.source, self.target, self.out.absolute()
@@ -48,9 +48,8 @@ class Adaptation:
         require_same_numbers(source.numbered_folders, target.numbered_folders, target.domain.path)
         if self.settings.tf32 and not caffe.gpu_count():
             raise InputError("--tf32 has no effect without a GPU. Leave it out.")
-        if self.settings.int8 and caffe.gpu_count():
-            raise InputError("--int8 has no effect on a GPU. Leave it out.")
-        recipe = recipe_for(*domains, out, with_fetched_weights(self.settings))
+        settings = replace(self.settings, float32=self.settings.float32 or caffe.gpu_count() > 0)
+        recipe = recipe_for(*domains, out, with_fetched_weights(settings))
         identity = Identity.of(recipe, self.settings.tuned, source, target)
         with locked(out) as lock:
             recipe = replace(recipe, settings=claim(out, identity))
@@ -68,16 +67,25 @@ class Adaptation:
 
     def train(self, pair: DomainPair, description: Json) -> Json:
         """Writes the model, and returns the result."""
-        recipe, validation, teacher = pair.recipe, Validation(pair), None
-        if has_teacher(recipe.settings.method):
-            from ..plus.pipeline import teach  # SciPy is slow to import.
+        recipe, validation = pair.recipe, Validation(pair)
+        notes: Json = {
+            "teacher": None,
+            "estimated_accuracy": None,
+            "no_estimate_reason": NO_TEACHER,
+        }
+        if taught := has_teacher(recipe.settings.method):
+            from ..plus.pipeline import calibrated, with_teacher  # SciPy is slow to import.
 
-            recipe, teacher = teach(validation, self.without)
-        trials = []
-        if self.settings.tune or self.validate:
+            recipe, notes = with_teacher(validation)
+        if self.settings.tune or (self.validate and not taught):
             trials = validation.rank(recipe, candidates(recipe.settings, self.settings.tuned))
             recipe = recipe.with_settings(loss_weights=trials[0].loss_weights)
-        trained, deploy = pair.train(recipe), deploy_net(recipe)
+            notes["trials"] = list(map(asdict, trials))
+        trained = pair.train(recipe)
+        if taught:
+            recipe = calibrated(validation, recipe, trained, notes["teacher"]["confidence"])
+        deploy = deploy_net(recipe)
+        write_own(recipe.folder, {"deploy.prototxt": readable(deploy)}, ours=True)
         stored, model = None, recipe.folder / "model.caffemodel"
         if self.keep_model:
             trunk = [recipe.weights] if pair.cache and recipe.weights else []
@@ -88,8 +96,8 @@ class Adaptation:
         return measure(pair, recipe, trained) | {
             "method": recipe.settings.method,
             "loss_weights": recipe.settings.loss_weights,
-            "trials": list(map(asdict, trials)),
-            "teacher": teacher,
+            "trials": [],
+            **notes,
             "stored_features": stored,
             "checksums": checksums(description, deploy),
         }

@@ -9,7 +9,7 @@ from ...data_prep.support.atomic import atomic_write
 from ...prototxt.recipe import Recipe
 from .caffe_process import read_curves
 from .domain_pair import DomainPair
-from .run import score
+from .evaluation import score
 from .schema import Json
 
 SAMPLE = 200  # images per domain behind the domain distance and the t-SNE plots
@@ -40,7 +40,7 @@ def proxy_a_distance(components: Array) -> float:
 
 def measure(pair: DomainPair, recipe: Recipe, trained: Path) -> Json:
     """Also writes features.npz."""
-    classes, target = list(recipe.source.classes), pair.target
+    classes, target = list(recipe.classes), pair.target
     outputs = pair.outputs(recipe, "prob", trained, [(target, range(recipe.target.count))])
     predicted = [int(p.argmax()) for p in outputs]
     count = min(SAMPLE, recipe.source.count, recipe.target.count)
@@ -53,8 +53,13 @@ def measure(pair: DomainPair, recipe: Recipe, trained: Path) -> Json:
     with atomic_write(recipe.folder / "features.npz") as draft:
         kept = {when: x[:, :KEPT_COMPONENTS].astype(np.float32) for when, x in components.items()}
         np.savez(draft, allow_pickle=False, **kept)
+    scores = (
+        score(classes, target, predicted, recipe.settings.unknown)
+        if recipe.target.classes
+        else None
+    )
     return {
-        "confusion": score(classes, target, predicted).confusion if recipe.target.classes else None,
+        "confusion": scores and scores.confusion,
         "predicted_class_sizes": np.bincount(predicted, minlength=len(classes)).tolist(),
         "a_distance": {when: proxy_a_distance(each) for when, each in components.items()},
         "curves": {

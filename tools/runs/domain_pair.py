@@ -15,6 +15,7 @@ from ...data_prep.image_sets import ImageSet, Repeated
 from ...data_prep.support.atomic import atomic_write
 from ...data_prep.support.own_files import write_own
 from ...prototxt.files import prototxts
+from ...prototxt.methods import has_teacher
 from ...prototxt.nets import deploy_net, input_shape, transform, trunk_net
 from ...prototxt.recipe import Recipe
 from ..models.forward import Floats, Model, centre, up_to
@@ -23,6 +24,7 @@ from .feature_cache import FeatureCache
 from .recipes import fixed_files
 
 Requests = Sequence[tuple[ImageSet, Sequence[int]]]  # images, by their indices in each set
+MOST_TAUGHT = 32_768  # images of each domain that the teacher sees
 RARE_SHARE = 0.2  # of the mean class size. A smaller class is repeated up to that.
 
 
@@ -52,20 +54,34 @@ class DomainPair:
         self.labels = labels = np.array(source.labels)[source.order]
         self.copies = copies_of(labels) if recipe.settings.repeat_rare else np.ones_like(labels)
         self.trained_on = Repeated(source, self.copies) if self.copies.max() > 1 else source
+        # The target's images that training reads, and the same as a set.
+        self.taught, self.adapted_to = target.order, target
+        if has_teacher(recipe.settings.method) and len(target.order) > MOST_TAUGHT:
+            self.taught = target.sample(MOST_TAUGHT)
+            self.adapted_to = Repeated(target, np.isin(target.order, self.taught))
 
     def with_databases(self, recipe: Recipe) -> Recipe:
+        if recipe.settings.unknown:  # Caffe's test knows only the source's classes.
+            recipe = replace(recipe, target=replace(recipe.target, classes=()))
         if self.cache:
-            source, target = (
-                self.cache.database(x, self.cache.views) for x in (self.trained_on, self.target)
+            source, adapted = (
+                self.cache.database(x, self.cache.views) for x in (self.trained_on, self.adapted_to)
             )
-            test = self.cache.database(self.target, 1) if recipe.target.classes else target
-            return replace(recipe, cached=(source, target, test))
+            test = self.cache.database(self.target, 1) if recipe.target.classes else adapted
+            return replace(recipe, cached=(source, adapted, test))
         recipe = replace(recipe, source=replace(recipe.source, path=self.trained_on.database()))
-        return replace(recipe, target=replace(recipe.target, path=self.target.database()))
+        sample = (
+            self.adapted_to is not self.target
+        )  # A test of a sample would pass for the whole's.
+        classes = () if sample else recipe.target.classes
+        target = replace(recipe.target, path=self.adapted_to.database(), classes=classes)
+        return replace(recipe, target=target)
 
     def write_labels(self, labels: Array, out: Path) -> None:
         """An LMDB to pair with a domain's, unless it is there. `labels` follow that domain's `order`."""
-        views = enumerate(labels.repeat(self.cache.views if self.cache else 1)[:, None])
+        views = enumerate(
+            labels.reshape(len(labels), -1).repeat(self.cache.views if self.cache else 1, 0)
+        )
         if not out.exists():
             with atomic_write(out) as draft:
                 write_records(draft, ((b"%010d" % i, vector_datum(x)) for i, x in views))

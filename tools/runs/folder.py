@@ -12,9 +12,9 @@ from ...data_prep.support.own_files import require_unedited
 from ...prototxt.settings import Settings, flag
 from .caffe_log import logged_curves
 from .caffe_process import EVENTS, newest_snapshot, remove_snapshots
-from .schema import Identity, read_description
+from .schema import Identity, has_earlier_teacher, read_description
 
-TRIALS = "trials"
+TRIALS, SOFT_LABELS = "trials", "soft_labels"
 PENDING = ".c2dan-result"  # result.json, until the folder is tidied
 
 
@@ -33,9 +33,22 @@ def claim(folder: Path, identity: Identity) -> Settings:
     except InputError as error:
         raise InputError(f"{refusal} If it is one: {error}") from None
     require_unedited(folder)
+    if has_earlier_teacher(description):
+        raise InputError(
+            f"{folder} holds a run of release 0.1's c2dan-plus, which has been replaced. "
+            + (
+                "It predicts as before"
+                if (folder / "result.json").exists()
+                else "Only 0.1 can finish it"
+            )
+            + ". To adapt with today's, choose a new folder; this one is left as it is."
+        )
+    if description["format"] == 1:
+        identity = identity._replace(settings=replace(identity.settings, float32=True))
     made = [(folder / name).exists() for name in ("result.json", PENDING, "model.caffemodel")]
     if not any(made) and not any(map(newest_snapshot, (folder, *folder.glob(f"{TRIALS}/*")))):
         tidy(folder)
+        shutil.rmtree(folder / SOFT_LABELS, ignore_errors=True)
         (folder / "train.log").unlink(missing_ok=True)
         return identity.settings
     changed = identity.settings.changed_from(earlier.settings, ("weights", "repeat_rare"))

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from statistics import mean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +16,14 @@ from google.protobuf.message import DecodeError, EncodeError
 import caffe
 from caffe.proto import caffe_pb2
 
-from ...data_prep.classes import match_classes, require_same_numbers, unmatched
+from ...data_prep.classes import require_same_numbers
 from ...data_prep.image_sets import ImageSet, open_images
 from ...data_prep.support.cache import file_hash
-from ...data_prep.support.errors import InputError, listed
+from ...data_prep.support.errors import InputError
 from ...data_prep.support.json_files import damaged
 from ...prototxt.backbones import BACKBONES
-from ..models.forward import Floats, Model, after
+from ..models.forward import Floats, Model, after, in_int8
+from .evaluation import Evaluation, score
 from .feature_store import FeatureStore
 from .schema import checksums, read_description, read_result
 
@@ -42,43 +42,6 @@ class Prediction(NamedTuple):
     confidence: float
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    classes: list[str]
-    confusion: list[list[int]]  # [true class][predicted class]
-
-    @property
-    def count(self) -> int:
-        return sum(map(sum, self.confusion))
-
-    @property
-    def accuracy(self) -> float:
-        return sum(row[i] for i, row in enumerate(self.confusion)) / self.count
-
-    @property
-    def per_class(self) -> dict[str, float]:
-        """For the classes that have images."""
-        rows = enumerate(zip(self.classes, self.confusion, strict=True))
-        return {name: row[i] / sum(row) for i, (name, row) in rows if sum(row)}
-
-    @property
-    def class_mean(self) -> float:
-        """Here a rare class counts as much as a common one."""
-        return mean(self.per_class.values())
-
-
-def score(classes: list[str], images: ImageSet, predicted: Iterable[int]) -> Evaluation:
-    if not images.domain.classes:
-        raise InputError(f"{images.domain.path} has no labels to score against.")
-    if unknown := unmatched(images.domain.classes, classes):
-        raise InputError(f"{images.domain.path} has classes that the run lacks: {listed(unknown)}.")
-    true = match_classes(images.domain.classes, classes)
-    confusion = np.zeros((len(classes), len(classes)), int)
-    for label, guess in zip(images.labels, predicted, strict=True):
-        confusion[true[label], guess] += 1
-    return Evaluation(classes, confusion.tolist())
-
-
 class Run:
     """A finished run."""
 
@@ -93,7 +56,9 @@ class Run:
         self.settings = self.identity.settings
         self.backbone = BACKBONES[self.settings.backbone]
         self.classes: list[str] = self.description["classes"]
-        self.method: str = self.result["method"]  # as trained: source-only, after falling back
+        self.method: str = self.result[
+            "method"
+        ]  # as trained: source-only, where it could not adapt
 
     @property
     def evaluation(self) -> Evaluation | None:
@@ -128,7 +93,7 @@ class Run:
         if "mean_file" in transform:
             transform["mean_file"] = self.folder / transform["mean_file"]
         try:
-            model = Model(deploy, [weights], transform)
+            model = Model(in_int8(deploy, self.description["int8_layers"]), [weights], transform)
             model.prepare(np.zeros(self.description["image_shape"], np.uint8))
         except (caffe.Error, DecodeError, ValueError, KeyError) as error:
             raise damaged(
@@ -194,4 +159,6 @@ class Run:
         found = self.open(labelled, True, skip_bad)
         numbers = self.description["numbered_folders"]
         require_same_numbers(numbers, found.numbered_folders, found.domain.path)
-        return score(self.classes, found, (label for label, _ in self.classify(found)))
+        return score(
+            self.classes, found, (label for label, _ in self.classify(found)), self.settings.unknown
+        )

@@ -17,13 +17,16 @@ from ...data_prep.database import Positive
 from ...data_prep.image_sets import ImageSet
 from ...data_prep.support.cache import file_hash
 from ...data_prep.support.json_files import damaged, read_json
-from ...prototxt.nets import transform
+from ...prototxt.methods import PLUS
+from ...prototxt.nets import int8_layers, transform
 from ...prototxt.paper import DATASETS
 from ...prototxt.recipe import Recipe
 from ...prototxt.settings import NONE, Settings
 
 FORMAT = 2
 PACKAGES = ("c2dan", "numpy", "opencv-python-headless", "pillow", "protobuf")
+NO_TEACHER = "Only today's c2dan-plus makes an estimate."
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Json = dict[str, Any]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -51,6 +54,7 @@ class Identity(NamedTuple):
         """A setting that is newer than the run has its default."""
         if version == 1:
             stored = stored | {"freeze": (NONE, *stored["frozen"])[-1], "repeat_rare": False}
+        stored = {"float32": not stored.get("int8")} | stored
         if not all(stored[name] for name in ("method", "backbone", "iterations", "freeze")):
             raise ValueError("a setting is empty")
         known = {each.name: stored[each.name] for each in fields(Settings) if each.name in stored}
@@ -78,6 +82,7 @@ class Description(TypedDict):
     transform: Transform
     versions: dict[str, str]
     columns: NotRequired[list[str]]
+    int8_layers: NotRequired[list[str]]
     numbered_folders: NotRequired[dict[str, Annotated[str, msgspec.Meta(pattern=r"^\d+$")]]]
 
 
@@ -89,13 +94,27 @@ class Trial(TypedDict):
     held_out_class_mean: NotRequired[float]
 
 
-class Teacher(TypedDict):
-    offset: float
-    offset_removed: bool
-    caution: float
-    changed: float
-    evidence: float
-    declined: str | None
+class Teacher(TypedDict, total=False):
+    agreement: Share
+    trust: Share
+    changed: Share
+    confidence: Share
+    unadapted: Share
+    unknown: Share
+    declined: str | None  # why release 0.1 fell back to source-only
+
+
+class Estimate(TypedDict):
+    value: Share
+    low: Share
+    high: Share
+
+
+class Taught(TypedDict):
+    teacher: Teacher
+    estimated_accuracy: Estimate | None
+    no_estimate_reason: str | None
+    trials: list[Trial]
 
 
 class StoredFeatures(TypedDict):
@@ -112,6 +131,9 @@ class Result(TypedDict):
     loss_weights: dict[str, Annotated[float, msgspec.Meta(ge=0)]]
     trials: list[Trial]
     teacher: Teacher | None
+    estimated_accuracy: NotRequired[Estimate | None]
+    no_estimate_reason: NotRequired[str | None]
+    method: NotRequired[str]
     stored_features: NotRequired[StoredFeatures | None]
     checksums: NotRequired[dict[str, str]]
 
@@ -132,11 +154,12 @@ def describe(recipe: Recipe, identity: Identity, source: ImageSet, task: Json | 
         "format": FORMAT,
         "settings": identity.to_json(),
         "task": task or dict(zip(("source", "target"), names, strict=True)),
-        "classes": recipe.source.classes,
-        "source_class_sizes": [sizes[label] for label in range(len(recipe.source.classes))],
+        "classes": recipe.classes,
+        "source_class_sizes": [sizes[label] for label in range(len(recipe.classes))],
         "image_shape": recipe.target.shape,
         "transform": transform(recipe.relative(), training=False),
         "columns": recipe.source.columns,
+        "int8_layers": int8_layers(recipe),
         "numbered_folders": source.numbered_folders,
         "versions": versions
         | {"caffe": caffe.__version__, "device": "GPU" if caffe.gpu_count() else "CPU"},
@@ -154,7 +177,12 @@ def read_description(folder: Path) -> tuple[Json, Identity]:
         raise damaged(path, "its task is unknown")
     if len(set(stored["classes"])) != len(stored["source_class_sizes"]):
         raise damaged(path, "its classes and their sizes do not match")
-    return {"columns": [], "numbered_folders": {}} | stored, identity
+    return {"columns": [], "int8_layers": [], "numbered_folders": {}} | stored, identity
+
+
+def has_earlier_teacher(description: Json) -> bool:
+    """Whether it is a run of the c2dan-plus of release 0.1."""
+    return "trust_teacher" in description["settings"] and description["settings"]["method"] == PLUS
 
 
 def read_result(folder: Path, description: Json) -> Json:
@@ -166,9 +194,10 @@ def read_result(folder: Path, description: Json) -> Json:
         raise damaged(path, f"it does not count run.json's {classes} classes")
     if confusion and list(map(sum, zip(*confusion, strict=True))) != sizes:
         raise damaged(path, "its counts do not add up")
-    fell_back = stored["teacher"] and stored["teacher"]["declined"]
+    fell_back = stored["teacher"] and stored["teacher"].get("declined")
     trained = "source-only" if fell_back else description["settings"]["method"]
-    return {"checksums": {}, "stored_features": None} | stored | {"method": trained}
+    later: Json = {"checksums": {}, "stored_features": None, "method": trained}
+    return later | {"estimated_accuracy": None, "no_estimate_reason": NO_TEACHER} | stored
 
 
 def checksums(description: Json, deploy: Any) -> dict[str, str]:

@@ -36,6 +36,10 @@ def hold_out(labels: Array) -> Array:
     return np.sort(np.concatenate(places))
 
 
+def shortened(recipe: Recipe) -> Recipe:
+    return recipe.with_settings(iterations=-(-recipe.settings.iterations // SHORTENING))
+
+
 class Validation:
     """Arrays follow each domain's `order`, which owes nothing to labels or paths."""
 
@@ -46,23 +50,19 @@ class Validation:
         self.kept_labels[self.held_out] = UNLABELLED
 
     def train(self, recipe: Recipe, name: str, title: str) -> Path:
-        """A recipe's pseudo-labels give way to those of that name among the trials."""
-        labels, pseudo, folder = (
-            self.folder / "source_labels",
-            recipe.pseudo_labels,
-            self.folder / name,
-        )
+        labels, folder = self.folder / "source_labels", self.folder / name
         self.pair.write_labels(self.kept_labels.repeat(self.pair.copies), labels)
-        recipe = replace(
-            recipe, source_labels=labels, pseudo_labels=pseudo and self.folder / pseudo.name
-        )
+        recipe = replace(recipe, source_labels=labels)
         target = replace(recipe.target, classes=())
         return self.pair.train(
             replace(recipe, target=target, folder=folder, snapshots=folder), title
         )
 
     def trial(self, recipe: Recipe, number: int) -> Trial:
-        weights, source = self.train(recipe, str(number), f"Trial {number}"), self.pair.source
+        return self.score(recipe, self.train(recipe, str(number), f"Trial {number}"))
+
+    def score(self, recipe: Recipe, weights: Path) -> Trial:
+        source = self.pair.source
         requests = [(source, [source.order[place] for place in self.held_out])]
         guesses = [p.argmax() for p in self.pair.outputs(recipe, "prob", weights, requests)]
         right = np.equal(guesses, truth := self.pair.labels[self.held_out])
@@ -72,10 +72,7 @@ class Validation:
 
     def rank(self, recipe: Recipe, candidates: Sequence[Mapping[str, float]]) -> list[Trial]:
         """Best first. Weights at which training diverges are left out, unless all do."""
-        trials, short = (
-            [],
-            recipe.with_settings(iterations=-(-recipe.settings.iterations // SHORTENING)),
-        )
+        trials, short = [], shortened(recipe)
         for number, weights in enumerate(candidates, start=1):
             try:
                 trials.append(self.trial(short.with_settings(loss_weights=weights), number))

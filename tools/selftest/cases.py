@@ -136,6 +136,7 @@ def adaptation_layers() -> Iterator[Case]:
         [(6, 5, 2)],
         twin=False,
     )
+    yield single("SoftLabelLoss", (21, 45), (21, 45, 1, 1), twin=False, loss_weight=0.7)
     yield single("OuterProduct", (5, 7), (5, 300), twin=False)
     yield single("GradientScaler", (5, 7), twin=False)
 
