@@ -15,7 +15,11 @@ from c2dan.prototxt.recipe import UNKNOWN
 from c2dan.tools.cli.summary import NOTABLE_UNKNOWN
 from c2dan.tools.plus.embedding import unit
 
-ADAPTERS = ("CORAL", "SubspaceAlignment", "LinearOTMapping", "EntropicOTMapping")
+ADAPTERS: dict[str, dict[str, float]] = {
+    "CORAL": {},
+    "SubspaceAlignment": {"n_components": 128},
+    "EntropicOTMapping": {},
+}
 
 
 def mean(values: Sequence[float]) -> float:
@@ -28,12 +32,14 @@ def with_skada(case: Case) -> list[float]:
     from sklearn.linear_model import LogisticRegression
 
     source, target, _ = case.sets()
-    rows, new = (10 * unit(features(case, images, {})) for images in (source, target))
+    rows, new = (10 * unit(features(case, images, {}).astype(float)) for images in (source, target))
     labels, found = np.concatenate([source.labels, np.full(len(new), -1)]), []
     domains = np.where(labels < 0, -1, 1)
-    for name in ADAPTERS:
+    for name, options in ADAPTERS.items():
+        if options and rows.shape[1] <= 128:
+            options = {}
         model = skada.make_da_pipeline(
-            getattr(skada, f"{name}Adapter")(), LogisticRegression(max_iter=300)
+            getattr(skada, f"{name}Adapter")(**options), LogisticRegression(max_iter=300)
         )
         model.fit(np.concatenate([rows, new]), labels, sample_domain=domains)
         guesses = np.array(source.domain.classes)[
@@ -158,7 +164,7 @@ class Study:
 
     def terms(self) -> None:
         """The paper's losses beside the teacher's labels, on every other task."""
-        row("λ, γ, β", "Whole", "Calibration error", "A third of the classes")
+        row("lambda, gamma, beta", "Whole", "Calibration error", "A third of the classes")
         groups = [
             [c for c in self.mixed(mix) if not c.seed][::2]
             for mix in ("whole", "a third of the classes")

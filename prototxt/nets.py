@@ -166,8 +166,8 @@ def deploy_net(recipe: Recipe, feature_width: int = 0) -> Any:
     shape = (feature_width, 1, 1) if feature_width else input_shape(recipe)
     inputs = net.add("data", L.Input(shape={"dim": [1, *shape]}))
     logits = classifier(net, recipe, inputs, not feature_width)["fc8"]
-    if recipe.sharpening != 1:
-        logits = net.add("calibrated", L.Power(logits, scale=recipe.sharpening))
+    if recipe.softening != 1:
+        logits = net.add("calibrated", L.Power(logits, scale=recipe.softening))
     net.add("prob", L.Softmax(logits))
     proto = net.spec.to_proto()
     proto.name = f"{recipe.settings.method} on {recipe.settings.backbone}"

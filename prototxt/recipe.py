@@ -31,7 +31,7 @@ class Recipe:
     source_labels: Path | None = None  # a label or UNLABELLED, in place of the source's own
     soft_labels: Path | None = None  # the target's probabilities
     brisk: bool = False  # a higher rate that falls to 0, for a new head that learns alone
-    sharpening: float = 1  # the deployed net's factor on its logits
+    softening: float = 1  # the deployed net's factor on its logits
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -162,25 +162,12 @@ def test_a_weight_of_zero_gives_the_method_without_that_term(domains, tmp_path, 
     assert models[0] == models[1]
 
 
-def test_every_output_says_that_a_run_fell_back(rows, tmp_path, capsys):
-    c2dan("adapt", "--source", rows, "--target", rows, "--iterations", 9, "--out", tmp_path / "run")
-    assert capsys.readouterr().out.startswith("source-only on features")
-    run = api.Run(tmp_path / "run")
-    assert run.method == run.result["method"] == "source-only"
-    c2dan("report", run.folder)
-    for path in run.folder.glob("report/[!.]*"):
-        text = path.read_text()
-        assert text.count("c2dan-plus") == text.count("source-only (c2dan-plus fell back)") > 0
-    api.export(run, tmp_path / "x.onnx")
-    assert b"c2dan-plus" not in (tmp_path / "x.onnx").read_bytes()
-
-
 def test_every_setting_is_recorded_and_checked_on_resuming(rows, tmp_path):
     api.adapt(rows, rows, tmp_path, iterations=2)
     recorded = json.loads((tmp_path / "run.json").read_text())["settings"]
     assert recorded.keys() >= {each.name for each in fields(Settings)}
     others = {"method": "dan", "iterations": 3, "seed": 1, "batch": (2, 3), "conventions": "paper"}
-    others |= dict.fromkeys(["numpy_layers", "bfloat16", "tune", "trust_teacher"], True)
+    others |= dict.fromkeys(["numpy_layers", "bfloat16", "tune", "unknown"], True)
     for name, value in (others | {"mmd": 0.5, "confusion": 0.5, "entropy": 0.5}).items():
         with pytest.raises(api.InputError, match=f"another.* {flag(name)[2:]} "):
             api.adapt(rows, rows, tmp_path, **{"iterations": 2, name: value})

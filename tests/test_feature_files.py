@@ -100,7 +100,7 @@ def pair(folder, change=lambda rows, seed: rows):
 
 
 def taught(folder, *arguments):
-    run = api.adapt(*pair(folder, *arguments), folder / "run", iterations=150, trust_teacher=True)
+    run = api.adapt(*pair(folder, *arguments), folder / "run", iterations=150)
     return np.array([label for _, label, _ in run.predict(folder / "2.npz")])
 
 

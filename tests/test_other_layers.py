@@ -1,4 +1,4 @@
-"""DomainConfusionLoss, EntropyLoss, OuterProduct and GradientScaler."""
+"""DomainConfusionLoss, EntropyLoss, SoftLabelLoss, OuterProduct and GradientScaler."""
 
 import json
 
@@ -7,7 +7,7 @@ import pytest
 from helpers import assert_close, backward, blobs, finite_differences, forward, layer, make_net
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
 import caffe
@@ -96,6 +96,19 @@ def test_domain_confusion_matches_numpy(rows, shape, double):
 def test_domain_labels_are_checked():
     with pytest.raises(caffe.Error, match="a domain label is 2"):
         confusion_net(np.zeros((2, 3)), domains=[0, 2])
+
+
+@pytest.mark.parametrize("spread", [1, 1000])
+def test_soft_label_value_and_finite_differences(device, spread):
+    logits, labels = spread * RANDOM.normal(size=(4, 37)), RANDOM.random((4, 37, 1, 1))
+    text = layer("SoftLabelLoss", "x q", "loss", "loss_weight: 2.5")
+    net = make_net(text, True, x=logits, q=labels)
+    expected = -2.5 * np.sum(labels[..., 0, 0] * log_softmax(logits, axis=1)) / 4
+    assert forward(net) == pytest.approx(expected, rel=1e-12)
+    backward(net)
+    assert_close(blobs(net)["x"].diff, numeric_gradient(net, blobs(net)["x"]), 1e-7 * spread)
+    with pytest.raises(caffe.Error, match="samples x classes"):
+        make_net(text, x=logits, q=np.zeros(4))
 
 
 def entropy_net(x, options, double=True):

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import onnxruntime
 import pytest
 from helpers import c2dan, clusters, refusal, run_caffe, weights_in, write_features
 
@@ -68,49 +69,114 @@ def test_it_gains_where_it_can_and_does_no_harm(tmp_path, source_sizes, sizes, s
     assert plus >= plain + gain
 
 
+def confidences(run, path):
+    return np.array([confidence for *_, confidence in run.predict(path)])
+
+
+def test_confidences_and_the_estimate_are_near_the_truth(run, tmp_path):
+    fresh = write_features(tmp_path / "fresh.npz", *clusters([200] * 6, 3, shift=1.2))
+    estimate = run.result["estimated_accuracy"]
+    assert estimate["low"] < run.evaluation.accuracy < estimate["high"] < estimate["low"] + 0.35
+    sure = confidences(run, fresh)
+    right = np.array([int(label) for _, label, _ in run.predict(fresh)]) == np.arange(1200) // 200
+    assert sure.mean() == pytest.approx(right.mean(), abs=0.12)
+    assert right[sure > 0.9].mean() > 0.9 > 0.75 > right[sure < 0.6].mean()
+    api.export(run, tmp_path / "x.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "x.onnx")
+    found = session.run(None, {"features": np.load(fresh)["features"]})[0]
+    assert found.max(axis=1) == pytest.approx(sure, abs=1e-4)
+
+
 @on_the_cpu
-@pytest.mark.parametrize(
-    ("source_sizes", "sizes", "shift", "reason"),
-    [
-        ([50] * 6, [0, 99, 0, 0, 0, 0], 1.5, "is under 1.50"),
-        ([50] * 6, [11] * 6, 1.2, "fewer than 72 images"),
-        ([50] * 6, [50] * 6, 0, "own distribution"),
-        ([300, 30, 30], [30, 300, 0], 0, "own distribution"),
-    ],
-)
-def test_without_evidence_the_model_is_source_onlys(
-    tmp_path, capsys, source_sizes, sizes, shift, reason
-):
-    source = write_features(tmp_path / "source.npz", *clusters(source_sizes, 1))
-    target = write_features(tmp_path / "target.npz", *clusters(sizes, 2, shift))
+def test_where_the_features_miss_the_classes_it_says_so_and_keeps_to_source_only(tmp_path, capsys):
+    source = write_features(tmp_path / "source.npz", *clusters([50] * 6, 1, width=300))
+    random = np.random.default_rng(
+        5
+    )  # The target has groups of its own, which are not the classes.
+    rows = random.normal(size=(12, 300)).repeat(20, axis=0) + random.normal(size=(240, 300))
+    target = write_features(tmp_path / "target.npz", rows)
     for method in ("source-only", "c2dan-plus"):
-        command = ["adapt", "--source", source, "--target", target, "--iterations", 100]
+        command = ["adapt", "--source", source, "--target", target, "--iterations", 200]
         c2dan(*command, "--method", method, "--out", tmp_path / method)
-    assert f"{reason}. To do no harm" in capsys.readouterr().out
-    assert model_of(api.Run(tmp_path / "c2dan-plus")) == model_of(api.Run(tmp_path / "source-only"))
+    printed = capsys.readouterr().out
+    assert "Cannot tell" in printed and "Label a few" in printed
+    plain, run = api.Run(tmp_path / "source-only"), api.Run(tmp_path / "c2dan-plus")
+    assert model_of(run) == model_of(plain) and run.method == "source-only"
+    assert run.result["estimated_accuracy"] is None and run.result["no_estimate_reason"]
+    assert confidences(run, target).mean() < 0.4 < confidences(plain, target).mean()
+    c2dan("report", run.folder)
+    assert "source-only (c2dan-plus fell back)" in (run.folder / "report/tables.md").read_text()
 
 
-def test_a_trusted_teacher_is_followed_on_a_small_target(source, tmp_path):
-    target = write_features(tmp_path / "target.npz", *clusters([11] * 6, 2, 1.2))
-    careful, trusting = (
-        api.adapt(source, target, tmp_path / str(trust), trust_teacher=trust, **QUICK)
-        for trust in (False, True)
+@pytest.fixture(scope="module")
+def open_set(source):
+    """Of ten classes, the source has eight."""
+    rows, labels = clusters([40] * 10, 1, width=100)
+    known = write_features(source.with_name("known.npz"), rows[:320], labels[:320])
+    return known, *(
+        write_features(source.with_name(f"{seed}.npz"), *clusters([40] * 10, seed, 0.7, 100))
+        for seed in (2, 3)
     )
-    assert trusting.evaluation.accuracy > careful.evaluation.accuracy + 0.05
-    with pytest.raises(api.InputError, match="another trust-teacher"):
-        api.adapt(source, target, careful.folder, trust_teacher=True, **QUICK)
-    with pytest.raises(api.InputError, match="--trust-teacher has no effect"):
-        api.adapt(source, target, tmp_path / "dan", method="dan", trust_teacher=True)
 
 
-def test_an_offset_is_taken_off_only_an_even_target(run, source, tmp_path):
-    target = write_features(tmp_path / "target.npz", *clusters([8, 200, 8, 8, 8, 8], 2, 1.2))
-    even, lopsided = (
-        run.result["teacher"],
-        api.adapt(source, target, tmp_path / "run", **QUICK).result["teacher"],
+def test_unknown_things_get_their_own_label(open_set, tmp_path, capsys):
+    known, mixed, fresh = open_set
+    command = [
+        "adapt",
+        "--source",
+        known,
+        "--target",
+        mixed,
+        "--iterations",
+        300,
+        "--out",
+        tmp_path,
+    ]
+    assert "--unknown" in refusal(capsys, *command)
+    assert "no effect" in refusal(capsys, *command, "--unknown", "--method", "dan")
+    c2dan(*command, "--unknown")
+    assert "H-score" in capsys.readouterr().out
+    run = api.Run(tmp_path)
+    assert run.classes[-1] == "unknown" and run.evaluate(mixed) == run.evaluation
+    assert run.evaluation.h_score > 0.9 and run.evaluate(fresh).h_score > 0.9
+    api.export(run, tmp_path / "x.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "x.onnx")
+    labels = session.run(["labels"], {"features": np.load(fresh)["features"]})[0]
+    assert labels.tolist() == [label for _, label, _ in run.predict(fresh)]
+    c2dan("report", tmp_path)
+
+
+def test_without_the_flag_they_get_low_confidences_and_the_flag_is_suggested(
+    open_set, tmp_path, capsys
+):
+    known, mixed, _ = open_set
+    c2dan(
+        "adapt",
+        "--source",
+        known,
+        "--target",
+        mixed,
+        "--unlabelled",
+        "--iterations",
+        300,
+        "--out",
+        tmp_path,
     )
-    assert even["offset_removed"] and not lopsided["offset_removed"]
-    assert lopsided["offset"] == pytest.approx(even["offset"], rel=0.2)
+    assert "adapt again with --unknown" in capsys.readouterr().out
+    run = api.Run(tmp_path)
+    sure = confidences(run, mixed)
+    assert sure[320:].mean() < 0.6 < 0.9 < sure[:320].mean()
+    assert run.evaluate(mixed).accuracy == pytest.approx(0.8, abs=0.01)
+
+
+def test_a_large_target_is_taught_by_a_sample_and_scored_whole(
+    source, target, tmp_path, monkeypatch
+):
+    for module in ("runs.domain_pair", "plus.pipeline"):
+        monkeypatch.setattr(f"c2dan.tools.{module}.MOST_TAUGHT", 150)
+    run = api.adapt(source, target, tmp_path, **QUICK)
+    assert len(list(read_records(tmp_path / "soft_labels"))) == 150
+    assert run.evaluation.count == 240 and run.evaluation.accuracy > 0.75
 
 
 @on_the_cpu
@@ -121,12 +187,12 @@ def test_target_labels_and_row_order_change_nothing(run, source, tmp_path, label
     assert model_of(again) == model_of(run) and again.result["trials"] == run.result["trials"]
 
 
-def test_the_runs_prototxts_train_again_and_pair_each_row_with_its_pseudo_label(run, tmp_path):
+def test_the_runs_prototxts_train_again_and_pair_each_row_with_its_soft_label(run, tmp_path):
     moved = shutil.copytree(run.folder, tmp_path / "moved")
-    assert "pseudo_label_loss" in run_caffe("train", "-solver", "solver.prototxt", cwd=moved)
-    labels = [datum.float_data[0] for _, datum in read_records(moved / "pseudo_labels")]
+    assert "soft_label_loss" in run_caffe("train", "-solver", "solver.prototxt", cwd=moved)
+    labels = [np.argmax(datum.float_data) for _, datum in read_records(moved / "soft_labels")]
     assert np.abs(np.bincount(np.int64(labels)) - run.result["predicted_class_sizes"]).sum() < 20
-    assert run.result["curves"]["pseudo_label_loss"][-1][1] < 0.5  # Unpaired, it stays at ln 6.
+    assert run.result["curves"]["soft_label_loss"][-1][1] < 0.8  # Unpaired, it stays at ln 6.
 
 
 def test_held_out_labels_do_not_reach_a_trial(tmp_path):
@@ -177,7 +243,7 @@ def test_tune_trains_with_the_best_trials_weights_and_prints_a_summary(
     chosen = tuple(run.result["loss_weights"].values())
     assert right[chosen] == max(right.values()) > right[0.2, 0, 30]
     assert f"loss_weight: {chosen[2]}" in (run.folder / "train_val.prototxt").read_text()
-    for words in ("Held-out source accuracy", "of 30 images", "Predicted class mix", "before"):
+    for words in ("Held-out source accuracy", "of 30 images", "Predicted class mix"):
         assert words in printed
     assert "--tune has no effect" in refusal(
         capsys, *command, "--method", "source-only", "--out", tmp_path / "other"

@@ -38,13 +38,25 @@ def test_a_run_predicts_as_it_did(name, inputs, method):
     assert "probabilities" in api.export(run, "model.onnx")
 
 
+@pytest.mark.parametrize(
+    ("finished", "advice"), [(True, "predicts as before"), (False, "Only 0.1")]
+)
+def test_a_run_of_the_earlier_default_is_left_as_it_is(finished, advice):
+    if not finished:
+        Path("runs/taught/result.json").unlink()
+    before = {path: path.read_bytes() for path in Path("runs/taught").rglob("[!.]*.*")}
+    with pytest.raises(api.InputError, match=f"{advice}.* choose a new folder"):
+        api.adapt("source.npz", "target.npz", "runs/taught", iterations=100)
+    assert before == {path: path.read_bytes() for path in before}
+
+
 def test_finished_runs_are_reported_and_not_trained_again():
-    before = Path("runs/taught/result.json").read_bytes()
-    api.adapt("source.npz", "target.npz", "runs/taught", iterations=100, trust_teacher=True)
-    assert Path("runs/taught/result.json").read_bytes() == before
+    before = Path("runs/whole/result.json").read_bytes()
+    api.adapt("source.npz", "target.npz", "runs/whole", iterations=1000, method="dan")
+    assert Path("runs/whole/result.json").read_bytes() == before
     c2dan("report", "runs", "--out", "runs/taught/report")
     tables = Path("runs/taught/report/tables.md").read_text()
-    assert "| dan " in tables and "source-only (c2dan-plus fell back)" in tables
+    assert "| dan " in tables and "source-only (c2dan-plus (of 0.1) fell back)" in tables
 
 
 def test_a_stopped_run_continues():

@@ -27,7 +27,6 @@ from c2dan.data_prep.database import read_records
 from c2dan.data_prep.support.locks import locked
 from c2dan.tools.models.pretrained import backbone_net
 
-# These domains are so small that a run would fall back, and leave the teacher's part untested.
 QUICK = [
     "--backbone",
     "small",
@@ -38,7 +37,6 @@ QUICK = [
     5,
     "--lambda",
     0.1,
-    "--trust-teacher",
 ]
 
 
@@ -63,7 +61,7 @@ def test_the_folder_describes_the_run(run):
         "run.json",
         "result.json",
         "features.npz",
-        "pseudo_labels",
+        "soft_labels",
     }
     assert {path.name for path in run.glob("[!.]*")} == names
     description = json.loads((run / "run.json").read_text())
@@ -104,6 +102,9 @@ def test_evaluation_matches_classes_by_name(run, domains, tmp_path, capsys):
     }
     assert "no labels" in refusal(capsys, "evaluate", run, tmp_path / "some/CAT")
     write_classes(tmp_path / "some", ["dog"], 1)
+    scores = api.evaluate(run, tmp_path / "some")
+    assert (scores.count, scores.per_class["dog"], scores.classes[-1]) == (8, 0, "dog")
+    shutil.rmtree(tmp_path / "some/CAT")
     assert "lacks: dog" in refusal(capsys, "evaluate", run, tmp_path / "some")
 
 
@@ -118,7 +119,6 @@ def test_lmdbs_and_an_unlabelled_target_train_the_same_model(run, domains, tmp_p
         iterations=30,
         batch=(7, 5),
         mmd=0.1,
-        trust_teacher=True,
         unlabelled=True,
     )
     assert trained.evaluation is None
@@ -176,9 +176,10 @@ def test_a_frozen_trunks_features_are_computed_once_and_shared(tmp_path, monkeyp
     monkeypatch.setenv("C2DAN_CACHE", str(tmp_path / "cache"))
     source, target = (write_classes(tmp_path / str(n), ["a", "b"], n, n) for n in (3, 4))
     options = {"weights": write_trunk_stand_in(tmp_path, "resnet50", "avgpool"), "iterations": 3}
-    first = api.adapt(source, target, tmp_path / "first", trust_teacher=True, **options)
+    options["backbone"] = "resnet50"
+    first = api.adapt(source, target, tmp_path / "first", **options)
     assert "conv1" not in (tmp_path / "first/train_val.prototxt").read_text()
-    assert len(list(read_records(tmp_path / "first/pseudo_labels"))) == 8 * 2  # views
+    assert len(list(read_records(tmp_path / "first/soft_labels"))) == 8 * 2  # views
     assert first.evaluate(target) == first.evaluation
     logged = first.result["curves"]["accuracy"][-1][1]
     assert first.evaluation.accuracy == pytest.approx(logged, abs=1e-6)
@@ -192,7 +193,7 @@ def test_a_frozen_trunks_features_are_computed_once_and_shared(tmp_path, monkeyp
 
 
 @pytest.mark.usefixtures("small_passes")
-def test_resnet50_is_the_default_and_its_upper_blocks_can_be_tuned(tmp_path, capsys):
+def test_resnet50s_upper_blocks_can_be_tuned(tmp_path, capsys):
     images, weights = (
         write_classes(tmp_path / "images", ["a", "b"], 1),
         write_trunk_stand_in(tmp_path, "resnet50", "avgpool"),
@@ -203,6 +204,8 @@ def test_resnet50_is_the_default_and_its_upper_blocks_can_be_tuned(tmp_path, cap
         images,
         "--target",
         images,
+        "--backbone",
+        "resnet50",
         "--weights",
         weights,
         "--out",

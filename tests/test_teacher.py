@@ -1,115 +1,95 @@
-"""The step that gives c2dan-plus its pseudo-labels."""
-
-import tracemalloc
+"""The teacher's parts, on synthetic clusters."""
 
 import numpy as np
 import pytest
 from helpers import clusters
-from scipy.spatial.distance import cdist
-from sklearn.linear_model import LogisticRegression
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
 
-from c2dan.tools.plus import embedding, teacher
-from c2dan.tools.plus.embedding import Embedding, unit
-from c2dan.tools.plus.offset import estimate_offset
-
-
-def taught(source, labels, target):
-    guesses = LogisticRegression(C=0.1).fit(source, labels).predict_proba(target).astype(np.float32)
-    space = Embedding(np.concatenate([source, target])[::2])
-    found = teacher.Teacher(space.of(source), space.of(target), guesses).probabilities(labels)
-    return found.argmax(axis=1)
+from c2dan.tools.plus import calibration, embedding, self_training
+from c2dan.tools.plus.constants import Constants
+from c2dan.tools.plus.embedding import Embedding, nearest_neighbours, unit
+from c2dan.tools.plus.teacher import bootstrap, teach
 
 
-def test_it_separates_classes_that_a_linear_net_cannot():
-    (source, labels), (target, truth) = (clusters([60] * 8, seed, width=6) for seed in (1, 2))
-    source, target = (
-        rows + 8 * np.c_[n % 2, n // 2 % 2, np.zeros((480, 4))]
-        for rows, n in ((source, labels), (target, truth))
-    )
-    labels, truth = ((n + n // 2) % 2 for n in (labels, truth))  # exclusive or
-    assert LogisticRegression(C=0.1).fit(source, labels).score(target, truth) < 0.8
-    assert np.mean(taught(source, labels, target) == truth) > 0.95
+def lesson(source, labels, target, classes):
+    """With a nearest-centre classifier's logits for the first guesses."""
+    centres = self_training.class_sums(source, labels, classes)
+    centres /= self_training.class_sizes(labels, classes).clip(1)
+    logits = target @ centres.T - np.square(centres).sum(axis=1) / 2
+    space = Embedding(np.concatenate([source, target]))
+    return teach(space.of(source), labels, space.of(target), logits, Constants()), logits
 
 
-@pytest.mark.parametrize("sizes", [[50] * 6, [90, 0, 0, 90, 0, 0], [8, 200, 8, 8, 8, 8]])
-def test_the_offset_is_found_whatever_the_mix(sizes):
-    source, target = clusters([200] * 6, 1), clusters(sizes, 2, shift=1.5)[0]
-    true = (target - clusters(sizes, 2)[0])[0]
-    found = estimate_offset(*source, target)
-    assert np.linalg.norm(found.vector - true) < 0.1 * np.linalg.norm(true) and found.misfit < 0.1
-    assert estimate_offset(*source, target - true).size < 0.02
+def test_it_undoes_a_shift():
+    target, truth = clusters([40] * 6, 2, shift=1.2)
+    found, logits = lesson(*clusters([50] * 6, 1), target, 6)
+    before, after = (np.mean(x.argmax(axis=1) == truth) for x in (logits, found.probabilities))
+    assert after > before + 0.1 and found.accuracy > found.unadapted
+    assert found.trust == 1 and found.unknown.mean() < 0.05
 
 
-def test_an_offset_that_explains_little_is_known_as_such():
-    source = clusters([50] * 6, 1)
-    assert estimate_offset(*source, clusters([50] * 6, 2, shift=1)[0][:, ::-1]).misfit > 0.5
-    assert estimate_offset(*source, clusters([50, 0, 0, 0, 0, 0], 2, shift=1)[0]).misfit > 0.5
+@given(
+    st.lists(st.integers(0, 4), min_size=2, max_size=9).filter(any),
+    st.integers(1, 5),
+    st.integers(1, 4),
+    st.sampled_from([0, 1]),
+)
+def test_any_tiny_or_constant_input_gives_probabilities(sizes, count, width, spread):
+    source, labels = clusters(sizes, 0, width=width)
+    target = clusters([count], 1, width=width)[0]
+    found, _ = lesson(spread * source, labels, spread * target, len(sizes))
+    assert found.probabilities.sum(axis=1) == pytest.approx(1, abs=1e-4)
+    assert 0 <= found.interval[0] <= found.accuracy <= found.interval[1] <= 1
+    assert ((found.unknown >= 0) & (found.unknown <= 1)).all()
 
 
-def test_one_image_and_identical_images_are_labelled():
-    source, labels = clusters([20, 20], 1)
-    for copies in (1, 9):
-        assert set(taught(source, labels, np.repeat(source[-1:], copies, axis=0))) == {1}
-    assert len(taught(0 * source, labels, 0 * source)) == 40
-
-
-def test_imbalance_follows_the_predicted_mix():
-    def imbalance(sizes):
-        return teacher.imbalance_of(np.repeat(np.eye(len(sizes)), sizes, axis=0))
-
-    assert imbalance([9, 11, 10, 12]) == 0 and imbalance([10, 10, 0, 0]) == imbalance([10, 90]) == 1
-    assert 0 < imbalance([25, 75]) < 1
-
-
-def test_em_recovers_a_known_mix():
+def test_wide_features_keep_their_strongest_directions():
     random = np.random.default_rng(0)
-    x = random.normal(size=20_000) + np.where(random.random(20_000) < 0.9, 1.5, -1.5)
-    logits = np.stack([-((x + 1.5) ** 2) / 2, -((x - 1.5) ** 2) / 2], axis=1)
-    assert teacher.with_estimated_mix(logits, 0)[:, 1].mean() < 0.84
-    assert teacher.with_estimated_mix(logits, 1)[:, 1].mean() == pytest.approx(0.9, abs=0.01)
+    rows = (random.normal(size=(400, 20)) @ random.normal(size=(20, 600))).astype(np.float32)
+    space = Embedding(rows)
+    exact, found = unit(unit(rows) - space.centre), space.of(rows)
+    assert found.shape == (400, 256) and found @ found.T == pytest.approx(exact @ exact.T, abs=1e-3)
 
 
-def test_neighbours_are_those_of_a_full_search(monkeypatch):
+def test_neighbours_are_the_nearest_within_each_block(monkeypatch):
+    monkeypatch.setattr(embedding, "NEIGHBOURHOOD", 20)
     monkeypatch.setattr(embedding, "CHUNK", 7)
-    rows = unit(clusters([20, 20], 1)[0])
-    ranks = cdist(rows, rows).argsort(axis=1).argsort(axis=1)
-    near = (ranks > 0) & (ranks <= embedding.NEIGHBOURS)
-    assert ((embedding.mutual_neighbours(rows).toarray() > 0) == (near & near.T)).all()
-    assert (embedding.nearest(rows) == (ranks == 1).argmax(axis=1)).all()
-    assert (embedding.nearest(rows, rows[:9]) == cdist(rows, rows[:9]).argmin(axis=1)).all()
+    rows = unit(np.random.default_rng(0).random((40, 5), np.float32))
+    cosines = rows @ rows.T * np.kron(np.eye(2), np.ones((20, 20))) - 2 * np.eye(40)
+    expected = cosines >= np.sort(cosines, axis=1)[:, [-3]]
+    assert ((nearest_neighbours(rows, 3).toarray() > 0) == expected).all()
 
 
-@pytest.mark.parametrize("neighbourhood", [50, 8192])
-def test_neighbours_tighten_the_classes(monkeypatch, neighbourhood):
-    monkeypatch.setattr(embedding, "NEIGHBOURHOOD", neighbourhood)
-    rows, labels = clusters([60, 60], 1)
-    rows = unit(rows)
-    before, after = (
-        np.linalg.norm(teacher.class_sums(each, labels, 2), axis=1)
-        for each in (rows, embedding.with_neighbours(rows))
+def test_levelling_evens_the_classes_and_its_opposite_favours_the_large():
+    logits = (np.random.default_rng(0).normal(size=(900, 3)) + np.array([1, 0, 0])).astype("f4")
+    shares = [self_training.with_class_mix(logits, x)[:, 0].mean() for x in (1, 0, -0.5)]
+    assert shares[:2] == pytest.approx(
+        [1 / 3, special.softmax(logits, axis=1)[:, 0].mean()], abs=0.01
     )
-    assert (after > 1.05 * before).all()
+    assert shares[2] > shares[1] + 0.1
 
 
-def test_memory_is_not_quadratic():
-    rows, labels = clusters([4000, 4000], 1)
-    rows = unit(rows)
-    tracemalloc.start()
-    teacher.Teacher(rows, rows, np.full((8000, 2), 0.5, np.float32)).probabilities(labels)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8000**2 * 4 / 2
+def test_the_surest_share_of_each_class_is_chosen():
+    first = np.array([0.9, 0.6, 0.8, 0.7, 0.1, 0.4, 0.99])
+    chosen = self_training.surest(np.c_[first, 1 - first], 0.5, first < 0.95)
+    assert chosen.tolist() == [0, -1, 0, -1, 1, -1, -1]
 
 
-def test_a_class_without_source_images_is_never_given():
-    (source, labels), (target, _) = (clusters([60, 0, 60], seed, width=4) for seed in (1, 2))
-    space, guesses = Embedding(source), np.full((120, 3), 1 / 3)
-    found = teacher.Teacher(space.of(source), space.of(target), guesses).probabilities(labels)
-    assert set(found.argmax(axis=1)) == {0, 2} and not found[:, 1].any()
+def test_a_bootstrap_keeps_every_class():
+    labels = np.array([3, 0, 0, 0, 0, 1, 0])
+    assert (labels[bootstrap(labels, np.random.default_rng(0))] == labels).all()
 
 
-def test_prototypes_are_unsure_between_overlapping_classes():
-    rows, labels = np.random.default_rng(0).normal(size=(4000, 2)), np.arange(4000) % 2
-    rows[:, 0] += labels - 0.5  # The true log odds are then the first feature.
-    logits = teacher.Prototypes(rows, labels, 2).logits(rows, np.full(4000, -1))
-    assert 0.5 < np.polyfit(rows[:, 0], logits[:, 1] - logits[:, 0], 1)[0] < 1.1
+def test_the_interval_is_wilsons_and_half_an_image():
+    low, high = stats.binomtest(14, 20).proportion_ci(0.9, "wilson")
+    assert calibration.interval(0.7, 20) == pytest.approx((low - 0.025, high + 0.025), abs=1e-3)
+
+
+def test_softening_reaches_the_wanted_confidence():
+    logits = 9 * np.random.default_rng(0).normal(size=(50, 4))
+    factor = calibration.softening(logits, np.arange(50) < 30, 0.7)
+    assert special.softmax(factor * logits[:30], axis=1).max(axis=1).mean() == pytest.approx(
+        0.7, abs=1e-3
+    )

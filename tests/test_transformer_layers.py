@@ -122,12 +122,13 @@ def test_int8_is_close_and_owes_nothing_to_the_batch(width):
     assert np.isnan(in_int8(x, weights)).any(axis=1).tolist() == [i == 1 for i in range(9)]
 
 
-def test_int8_in_a_convolution_with_fused_layers():
+@pytest.mark.parametrize(
+    "filters", ["1", "3 pad: 1", "3 kernel_size: 2 stride: 2 pad: 2 dilation: 2"]
+)
+def test_int8_in_a_convolution_with_fused_layers(filters):
     x, outputs = RANDOM.normal(size=(2, 64, 5, 3)), []
     for rounded in ("true", "false"):
-        fields = (
-            f"num_output: 40 kernel_size: 1 weight_filler {{ type: 'gaussian' }} int8: {rounded}"
-        )
+        fields = f"num_output: 40 kernel_size: {filters} int8: {rounded} weight_filler {{ type: 'msra' }}"
         text = layer("Convolution", "x", "y", f"convolution_param {{ {fields} }}")
         scale = "bias_term: true filler { type: 'gaussian' } bias_filler { type: 'gaussian' }"
         text += layer("Scale", "y", "y", f"scale_param {{ {scale} }}") + layer("ReLU", "y", "y")

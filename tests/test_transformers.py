@@ -126,7 +126,13 @@ def model(request, tmp_path_factory):
 def run(model):
     out = model.images.with_name("run")
     return api.adapt(
-        model.images, model.images, out, method="c2dan", iterations=40, **model.options
+        model.images,
+        model.images,
+        out,
+        method="c2dan",
+        iterations=40,
+        float32=True,
+        **model.options,
     )
 
 
@@ -199,19 +205,22 @@ def test_the_last_blocks_can_be_fine_tuned(model, tmp_path):
 
 
 @pytest.mark.skipif(caffe.gpu_count() > 0, reason="a GPU computes in float32")
-def test_int8_features_are_close_and_kept_apart(run, model, tmp_path):
+def test_features_are_in_8_bits_by_default_and_kept_apart(run, model, tmp_path):
     rounded = api.adapt(
         model.images,
         model.images,
         tmp_path,
         method="c2dan",
         iterations=40,
-        int8=True,
         **model.options,
     )
     confidences = [np.array([p for *_, p in each.predict(model.images)]) for each in (run, rounded)]
     assert 0 < np.abs(confidences[0] - confidences[1]).max() < 0.1
     assert rounded.result["stored_features"]["key"] != run.result["stored_features"]["key"]
+    assert "int8" not in (tmp_path / "deploy.prototxt").read_text()
+    images = rounded.open(model.images, False, False)
+    computed = [p.max() for p in rounded.model.run(images.load(range(len(images.paths))))]
+    assert computed == pytest.approx(confidences[1], abs=1e-5)
 
 
 def test_what_is_not_built_is_refused(model, tmp_path, capsys):

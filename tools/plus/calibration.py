@@ -36,10 +36,13 @@ def interval(accuracy: float, count: float) -> tuple[float, float]:
     return max(0, (centre - reach) / scale), min(1, (centre + reach) / scale)
 
 
-def sharpening(logits: Array, weights: Array, accuracy: float) -> float:
-    """The factor on the logits at which their mean confidence is `accuracy`: 1 / temperature."""
+def softening(logits: Array, weights: Array, accuracy: float) -> float:
+    """The factor on the logits at which their mean confidence is `accuracy`: 1 / temperature.
+
+    It is at most 1, since a larger one would make the net sure of unknown things too.
+    """
     step = -(-logits.size // 10**6)
-    low, high = -6.0, 2.0
+    low, high = -6.0, 0.0
     for _ in range(16):
         factor = float(np.exp(middle := (low + high) / 2))
         confidences = special.softmax(factor * logits[::step], axis=1).max(axis=1)

@@ -19,7 +19,7 @@ from ..runs.domain_pair import MOST_TAUGHT, DomainPair
 from ..runs.folder import SOFT_LABELS
 from ..runs.schema import Json, Taught
 from ..runs.validation import Validation, shortened
-from .calibration import sharpening
+from .calibration import softening
 from .constants import Constants
 from .embedding import CHUNK, WIDTH, Embedding
 from .teacher import Lesson, teach
@@ -126,4 +126,4 @@ def calibrated(validation: Validation, recipe: Recipe, trained: Path, confidence
     pair, known = validation.pair, np.load(validation.folder / KNOWN)
     step = -(-len(known) * len(recipe.classes) // 10**6)
     logits = pair.outputs(recipe, CLASSIFIER, trained, [(pair.target, pair.taught[::step])])
-    return replace(recipe, sharpening=sharpening(np.stack(list(logits)), known[::step], confidence))
+    return replace(recipe, softening=softening(np.stack(list(logits)), known[::step], confidence))

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from ...data_prep.features import Array
 from ...data_prep.support.parallel import cores
-from .calibration import agreement, expected_accuracy, interval, sharpening
+from .calibration import agreement, expected_accuracy, interval, softening
 from .constants import Constants
 from .embedding import nearest_neighbours, with_neighbours
 from .familiarity import chance_of_unknown, familiarity
@@ -74,7 +74,7 @@ def teach(
     say, accuracy = trust * (1 - constants.vote), expected_accuracy(agreed, classes)
     blend = np.log(say * votes + (1 - say) * special.softmax(logits, axis=1) + 1e-6)
     blend *= (familiar / usual).clip(max=1)[:, None]
-    calibrated = special.softmax(sharpening(blend, known, accuracy) * blend, axis=1)
+    calibrated = special.softmax(softening(blend, known, accuracy) * blend, axis=1)
     return Lesson(
         special.softmax(2 * blend, axis=1),  # A student follows flatter labels less well.
         unknown,

@@ -16,6 +16,7 @@ from ...prototxt.paper import DATASETS, Task, task_weights
 from ..runs.run import Run
 from ..runs.schema import has_earlier_teacher
 
+EARLIER_WEIGHTS = {"mmd": 0.1, "confusion": 0.01, "entropy": 0.05}  # of release 0.1's c2dan-plus
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -44,6 +45,8 @@ def changed_weights(run: Run) -> dict[str, float]:
     usual = task_weights(
         run.settings.method, run.description["task"].get("dataset"), task_of(run)[0]
     )
+    if has_earlier_teacher(run.description):
+        usual = EARLIER_WEIGHTS
     return {term: x for term, x in run.settings.loss_weights.items() if x != usual[term]}
 
 
