@@ -35,12 +35,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with t10k-images-idx3-ubyte.gz")
     parser.add_argument("out", type=Path)
+    parser.add_argument("--domains", nargs="+", choices=DOMAINS, default=DOMAINS)
+    parser.add_argument("--count", type=int, default=SIZE, help="images of each")
     given = parser.parse_args()
     images = read_idx(given.data / "t10k-images-idx3-ubyte.gz", 16).reshape(-1, SIZE, 28, 28)
     labels = read_idx(given.data / "t10k-labels-idx1-ubyte.gz", 8).reshape(-1, SIZE)
     (given.out / "pixels").mkdir(parents=True)
     for (name, change), originals, classes in zip(DOMAINS.items(), images, labels, strict=False):
-        changed = np.stack([change(image) for image in originals]).astype(np.uint8)
+        if name not in given.domains:
+            continue
+        classes = classes[: given.count]
+        changed = np.stack([change(image) for image in originals[: given.count]]).astype(np.uint8)
         np.savez(given.out / "pixels" / name, features=changed.reshape(SIZE, -1), labels=classes)
         for index, (image, label) in enumerate(zip(changed, classes, strict=True)):
             folder = given.out / "images" / name / str(label)

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from plus_tasks import LOPSIDED, TASKS, Case, Outcome, each, features, names_of, outcomes, row
 
+from c2dan.data_prep.samples import UNKNOWN
 from c2dan.prototxt.backbones import DEFAULT_BACKBONE, FEATURES
-from c2dan.prototxt.recipe import UNKNOWN
-from c2dan.tools.cli.summary import NOTABLE_UNKNOWN
 from c2dan.tools.plus.embedding import unit
+from c2dan.tools.runs.summary import NOTABLE_UNKNOWN
 
 ADAPTERS: dict[str, dict[str, float]] = {
     "CORAL": {},

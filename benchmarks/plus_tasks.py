@@ -17,11 +17,11 @@ import numpy as np
 from c2dan.data_prep.features import Array, read_features
 from c2dan.data_prep.folders import read_folder
 from c2dan.data_prep.image_sets import FeatureFile, FileImages, ImageSet
-from c2dan.data_prep.samples import Samples
+from c2dan.data_prep.samples import UNKNOWN, Samples
 from c2dan.data_prep.support.cache import key_of
 from c2dan.data_prep.support.parallel import cores
 from c2dan.prototxt.backbones import BACKBONES, DEFAULT_BACKBONE, FEATURES
-from c2dan.prototxt.recipe import UNKNOWN, Recipe
+from c2dan.prototxt.recipe import Recipe
 from c2dan.prototxt.settings import Settings
 from c2dan.tools.models.forward import Model, after
 from c2dan.tools.runs.adaptation import Adaptation

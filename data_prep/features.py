@@ -107,20 +107,38 @@ def read_features(
         matrix, labels = part_labels(matrix, width)
     if labelled and labels is not None:
         names = label_names(path, labels, len(matrix))
-    if columns and own_columns:
-        if lacking := [name for name in columns if name not in own_columns]:
-            raise InputError(f"{path} lacks these columns of the source: {listed(lacking)}.")
-        matrix, own_columns = matrix[:, list(map(own_columns.index, columns))], tuple(columns)
+    numbers = list(map(str, range(len(matrix))))
+    samples = Samples.named(path, numbers, names) if names else Samples.unlabelled(path, numbers)
+    matrix, own_columns = in_order(path, matrix, own_columns, columns)
+    return finite_features(matrix, own_columns, samples, skip_bad, unit, places)
 
+
+def in_order(
+    path: Path, matrix: Array, own: tuple[str, ...], columns: Sequence[str]
+) -> tuple[Array, tuple[str, ...]]:
+    """The source's `columns`, if both have names."""
+    if not (columns and own):
+        return matrix, own
+    if lacking := [name for name in columns if name not in own]:
+        raise InputError(f"{path} lacks these columns of the source: {listed(lacking)}.")
+    return matrix[:, list(map(own.index, columns))], tuple(columns)
+
+
+def finite_features(
+    matrix: Array,
+    columns: tuple[str, ...],
+    samples: Samples,
+    skip_bad: bool,
+    unit: str = "rows",
+    places: Sequence[int] = (),
+) -> Features:
     with np.errstate(over="ignore"):
         rows = np.ascontiguousarray(matrix, np.float32)
-    numbers = list(map(str, range(len(rows))))
-    samples = Samples.named(path, numbers, names) if names else Samples.unlabelled(path, numbers)
     fine = (rows.max(axis=1) < LARGEST) & (rows.min(axis=1) > -LARGEST)
-    if bad := [places[row] for row in np.flatnonzero(~fine)]:
-        fault = f"{path}: gaps, NaN, infinity or values past {LARGEST:g} in {unit} {listed(bad)}"
+    if bad := [places[row] if places else row for row in np.flatnonzero(~fine).tolist()]:
+        fault = f"{samples.root}: gaps, NaN, infinity or values past {LARGEST:g} in {unit} {listed(bad)}"
         if not skip_bad or not fine.any():
             raise InputError(f"{fault}. Mend them, or pass --skip-bad.")
         print(f"{fault}, which are left out.", file=sys.stderr)
         rows, samples = rows[fine], samples.only(np.flatnonzero(fine).tolist())
-    return Features(rows, samples, own_columns)
+    return Features(rows, samples, columns)

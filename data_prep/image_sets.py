@@ -109,10 +109,9 @@ class FileImages(ImageSet):
     def ids(self) -> list[str]:
         try:
             return [
-                record_key(hashlib.sha256((self.samples.root / path).read_bytes()).digest())
-                for path in self.paths
+                record_key(hashlib.sha256(self.samples.read(path)).digest()) for path in self.paths
             ]
-        except OSError:
+        except (OSError, InputError):
             for _ in decode_all(self.samples, (1, 1)):  # It names every bad file.
                 pass
             raise
@@ -229,17 +228,3 @@ def open_images(
     if width:
         raise InputError(f"{source} holds images, where a file of features is needed.")
     return FileImages(source, samples, shape, skip_bad, resize)
-
-
-def open_domains(
-    source: Path,
-    target: Path,
-    side: int,
-    resize: str,
-    unlabelled: bool = False,
-    skip_bad: bool = False,
-) -> tuple[ImageSet, ImageSet]:
-    """The target takes the source's size, or its columns."""
-    sources = open_images(source, (3, side, side), skip_bad=skip_bad, resize=resize)
-    like = sources.domain
-    return sources, open_images(target, like.shape, not unlabelled, skip_bad, like.columns, resize)

@@ -50,7 +50,7 @@ def decode_all(
 
     def load(path: str) -> tuple[bytes, Image] | str:
         try:
-            content = (samples.root / path).read_bytes()
+            content = samples.read(path)
             return hashlib.sha256(content).digest(), planes(content, size, grey, resize)
         except OSError as error:
             return f"{samples.root / path}: {error.strerror}"

@@ -2,8 +2,8 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .classes import class_key, class_order, exact
@@ -15,6 +15,7 @@ IMAGE_SUFFIXES = (
     ".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif", ".jxl",
 )  # fmt: skip
 UNLABELLED = -1
+UNKNOWN = "unknown"  # the label of things that are of no source class
 
 
 def has_image_suffix(name: str) -> bool:
@@ -29,6 +30,10 @@ class Samples:
     paths: list[str]
     labels: list[int]
     classes: list[str]
+    held: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)  # images in memory
+
+    def read(self, path: str) -> bytes:
+        return self.held[path]() if path in self.held else (self.root / path).read_bytes()
 
     def only(self, indices: Sequence[int]) -> "Samples":
         return replace(

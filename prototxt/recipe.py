@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..data_prep.database import Domain
+from ..data_prep.samples import UNKNOWN
 from .backbones import BACKBONES, Backbone
 from .settings import Settings
 
 OWN_FILES = ("folder", "snapshots", "mean_file", "scaling", "source_labels", "soft_labels")
-UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)

@@ -26,14 +26,15 @@ from helpers import (
 
 import c2dan as api
 from c2dan.data_prep.database import read_records, write_records
-from c2dan.data_prep.image_sets import open_domains, open_images
+from c2dan.data_prep.domains import open_domains
+from c2dan.data_prep.image_sets import open_images
 from c2dan.data_prep.support.locks import locked
 from c2dan.prototxt.settings import Settings
-from c2dan.tools.cli.summary import summary
 from c2dan.tools.cli.upstream_tools import compute_image_mean
 from c2dan.tools.runs.adaptation import Adaptation
 from c2dan.tools.runs.feature_cache import FeatureCache
 from c2dan.tools.runs.recipes import recipe_for
+from c2dan.tools.runs.summary import summary
 
 QUICK = ["--backbone", "small", "--method", "dan", "--iterations", 4, "--batch", 4, 4]
 

@@ -61,6 +61,8 @@ def test_the_folder_describes_the_run(run):
         "run.json",
         "result.json",
         "features.npz",
+        "teacher.npz",
+        "report.html",
         "soft_labels",
     }
     assert {path.name for path in run.glob("[!.]*")} == names

@@ -20,8 +20,10 @@ if TYPE_CHECKING:
         export,
         predict,
     )
+    from c2dan.tools.estimator import C2DANClassifier
 
 __all__ = [
+    "C2DANClassifier",
     "Evaluation",
     "InputError",
     "Prediction",
@@ -36,4 +38,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'c2dan' has no attribute {name!r}")
-    return getattr(import_module("c2dan.tools.api"), name)
+    module = "estimator" if name == "C2DANClassifier" else "api"  # scikit-learn is slow to import.
+    return getattr(import_module(f"c2dan.tools.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

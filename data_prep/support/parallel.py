@@ -39,8 +39,8 @@ def cores() -> int:
 def progress(
     description: str, total: int, unit: str, initial: int = 0, quiet: bool = False
 ) -> "tqdm[Never]":
-    """A bar on a terminal; elsewhere, an update every half minute of a long job."""
-    terminal = sys.stderr.isatty()
+    """A bar on a terminal or in a notebook; elsewhere, an update every half minute of a long job."""
+    terminal = sys.stderr.isatty() or "ipykernel" in sys.modules
     pace = 0.1 if terminal else 30
     return tqdm(
         desc=description,

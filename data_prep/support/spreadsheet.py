@@ -15,3 +15,8 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(map(inert, row) for row in rows)
     return text.getvalue()
+
+
+def as_typed(cell: str) -> str:
+    """Without the apostrophe that `inert` gave it."""
+    return cell[1:] if inert(cell[1:]) == cell else cell

@@ -54,10 +54,14 @@ class Parser(argparse.ArgumentParser):
     def skip_bad(self) -> None:
         self.switch("--skip-bad", "leave out images that cannot be read")
 
-    def domains(self, kinds: str = IMAGES) -> None:
-        self.path("--source", "SOURCE", f"the labelled domain: {kinds}", required=True)
+    def domains(self, kinds: str = IMAGES, several: bool = False) -> None:
+        rules, more = (
+            {"required": True, "action": "append" if several else None},
+            ". May repeat" * several,
+        )
+        self.path("--source", "SOURCE", f"the labelled domain: {kinds}{more}", **rules)
         self.path(
-            "--target", "TARGET", "the domain to adapt to; any labels only score", required=True
+            "--target", "TARGET", f"the domain to adapt to; any labels only score{more}", **rules
         )
         self.switch("--unlabelled", "take every target image, and no labels")
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from ...prototxt.settings import Settings
 from ..original.job import Job
 from ..runs.recipes import with_weights_in_models, write_nets
+from ..runs.summary import settings_line
 from .arguments import Arguments, Parser, keywords
-from .summary import settings_line
 
 
 def add_arguments(parser: Parser) -> None:

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from ...data_prep.classes import match_classes, require_same_numbers
-from ...data_prep.image_sets import ImageSet, open_domains
+from ...data_prep.domains import open_domains
+from ...data_prep.image_sets import ImageSet
 from ...data_prep.support.atomic import atomic_write, require_new
 from ...data_prep.support.errors import InputError
 from ...prototxt.backbones import BACKBONES

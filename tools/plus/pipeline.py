@@ -1,7 +1,7 @@
 """From a source-only net to the teacher's soft labels, and from the student to its temperature."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
@@ -10,13 +10,14 @@ import numpy as np
 
 from ...data_prep.features import Array
 from ...data_prep.image_sets import ImageSet
+from ...data_prep.samples import UNKNOWN, UNLABELLED
 from ...data_prep.support.atomic import atomic_write
 from ...data_prep.support.json_files import read_json
 from ...prototxt.backbones import bottleneck_head
 from ...prototxt.nets import CLASSIFIER
-from ...prototxt.recipe import UNKNOWN, Recipe
+from ...prototxt.recipe import Recipe
 from ..runs.domain_pair import MOST_TAUGHT, DomainPair
-from ..runs.folder import SOFT_LABELS
+from ..runs.folder import FIRST_GUESSES, SOFT_LABELS
 from ..runs.schema import Json, Taught
 from ..runs.validation import Validation, shortened
 from .calibration import softening
@@ -24,7 +25,7 @@ from .constants import Constants
 from .embedding import CHUNK, WIDTH, Embedding
 from .teacher import Lesson, teach
 
-NOTES, KNOWN = "teacher.json", "known.npy"
+NOTES = "teacher.json"
 AXES_SAMPLE = 1024  # images of each domain that give the principal components
 BLIND = "The backbone does not seem to tell these classes apart in the target."
 
@@ -72,7 +73,7 @@ def soft_labels(lesson: Lesson, recipe: Recipe) -> Array:
     return labels
 
 
-def notes_on(lesson: Lesson) -> Json:
+def notes_on(lesson: Lesson, labels: int) -> Json:
     low, high = lesson.interval
     estimate = {"value": lesson.accuracy, "low": low, "high": high}
     return {
@@ -80,6 +81,7 @@ def notes_on(lesson: Lesson) -> Json:
         "no_estimate_reason": None if lesson.trust else BLIND,
         "teacher": {
             "agreement": lesson.agreement,
+            "labels": labels,
             "trust": lesson.trust,
             "changed": lesson.changed,
             "confidence": lesson.accuracy,
@@ -101,7 +103,7 @@ def first_net(validation: Validation) -> tuple[Recipe, Path]:
     return plain, validation.train(plain, "source-only", "Source only")
 
 
-def with_teacher(validation: Validation) -> tuple[Recipe, Json]:
+def with_teacher(validation: Validation, labelled: Mapping[int, int]) -> tuple[Recipe, Json]:
     """Writes the run's soft labels. Returns the recipe to go on with, and entries for result.json."""
     pair, recipe, folder = validation.pair, validation.pair.recipe, validation.folder
     plain = recipe.with_settings(method="source-only")
@@ -109,21 +111,26 @@ def with_teacher(validation: Validation) -> tuple[Recipe, Json]:
         short, weights = first_net(validation)
         # --tune scores on the held-out images, so their labels must not reach it by the teacher.
         labels = validation.kept_labels if recipe.settings.tune else pair.labels
-        lesson = teach(*material(pair, plain, weights, labels), Constants(), recipe.settings.seed)
+        given = np.array([labelled.get(i, UNLABELLED) for i in pair.taught]) if labelled else None
+        lesson = teach(
+            *material(pair, plain, weights, labels), Constants(), recipe.settings.seed, given
+        )
         pair.write_labels(soft_labels(lesson, recipe), recipe.folder / SOFT_LABELS)
-        np.save(folder / KNOWN, 1 - lesson.unknown)
+        with atomic_write(recipe.folder / FIRST_GUESSES) as draft:
+            ids = np.array([pair.target.ids[index] for index in pair.taught], bytes)
+            np.savez(draft, ids=ids, guesses=lesson.guesses, unknown=lesson.unknown)
         trials = {"trials": [asdict(validation.score(short, weights))]}
         with atomic_write(folder / NOTES) as draft:
-            draft.write_text(json.dumps(notes_on(lesson) | trials))
+            draft.write_text(json.dumps(notes_on(lesson, len(labelled)) | trials))
     notes = dict(read_json(folder / NOTES, Taught))
-    if not notes["estimated_accuracy"] and not recipe.settings.unknown:
+    if not (notes["estimated_accuracy"] or recipe.settings.unknown or labelled):
         return plain, notes
     return replace(recipe, soft_labels=recipe.folder / SOFT_LABELS, brisk=head_alone(pair)), notes
 
 
 def calibrated(validation: Validation, recipe: Recipe, trained: Path, confidence: float) -> Recipe:
     """With the factor on the logits that gives the target's known images that mean confidence."""
-    pair, known = validation.pair, np.load(validation.folder / KNOWN)
+    pair, known = validation.pair, 1 - np.load(recipe.folder / FIRST_GUESSES)["unknown"]
     step = -(-len(known) * len(recipe.classes) // 10**6)
     logits = pair.outputs(recipe, CLASSIFIER, trained, [(pair.target, pair.taught[::step])])
     return replace(recipe, softening=softening(np.stack(list(logits)), known[::step], confidence))

@@ -88,12 +88,16 @@ def surest(probabilities: Array, share: float, eligible: Array) -> Array:
     )
 
 
-def self_train(prototypes: Prototypes, target: Array, first: Array, eligible: Array) -> Array:
-    """Probabilities for the target, from the logits of its `first` guesses."""
+def self_train(
+    prototypes: Prototypes, target: Array, first: Array, eligible: Array, given: Array
+) -> Array:
+    """Probabilities for the target, from the logits of its `first` guesses and any `given` labels."""
     even, vote = prototypes.constants.even, prototypes.constants.vote
     found = evenness(special.softmax(first[eligible], axis=1).sum(axis=0))
     levelling, logits = float(np.clip((found - even) / (1 - even), -0.5, 0.75)), first
     for share in np.linspace(0, 1, ROUNDS):
         chosen = surest(with_class_mix(logits, levelling), share, eligible)
-        logits = (1 - vote) * prototypes.logits(target, chosen) + vote * first
+        logits = (1 - vote) * prototypes.logits(
+            target, np.where(given == UNLABELLED, chosen, given)
+        ) + vote * first
     return with_class_mix(logits, levelling)

@@ -4,7 +4,7 @@ docs/plus.md explains each step.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -12,9 +12,11 @@ from scipy import special
 from threadpoolctl import threadpool_limits
 
 from ...data_prep.features import Array
+from ...data_prep.samples import UNLABELLED
 from ...data_prep.support.parallel import cores
 from .calibration import agreement, expected_accuracy, interval, softening
 from .constants import Constants
+from .corrections import corrected
 from .embedding import nearest_neighbours, with_neighbours
 from .familiarity import chance_of_unknown, familiarity
 from .self_training import Prototypes, self_train
@@ -26,7 +28,9 @@ SIDE_BY_SIDE = 1 << 24  # logits, of all the members that run at once
 @dataclass(frozen=True)
 class Lesson:
     probabilities: Array  # of each source class, if the image is of one; not calibrated
+    confidences: Array  # calibrated
     unknown: Array  # the chance that it is of none
+    guesses: Array  # the source-only net's
     agreement: float
     trust: float  # from 0, for the source-only net's answer, to 1
     changed: float  # the share of images that get another class than the source-only net's
@@ -44,14 +48,53 @@ def bootstrap(labels: Array, random: np.random.Generator) -> Array:
 
 
 def teach(
-    source: Array, labels: Array, target: Array, logits: Array, constants: Constants, seed: int = 0
+    source: Array,
+    labels: Array,
+    target: Array,
+    logits: Array,
+    constants: Constants,
+    seed: int = 0,
+    given: Array | None = None,
 ) -> Lesson:
-    """The domains are embedded. The `logits` are for the target."""
+    """The domains are embedded. The `logits` are for the target, and so are the labels that a user
+    has `given`: UNLABELLED for most, and the number of classes for an unknown thing."""
+    unaided = lesson_from(
+        source, labels, target, logits, constants, seed, np.full(len(target), UNLABELLED)
+    )
+    if given is None:
+        return unaided
+    lesson = lesson_from(source, labels, target, logits, constants, seed, given)
+    # The labelled images are the doubtful ones, so their accuracy is not the target's. But they
+    # show by what factor the teacher's count of its own mistakes is off.
+    places, classes = (
+        np.flatnonzero((given != UNLABELLED) & (given < logits.shape[1])),
+        logits.shape[1],
+    )
+    wrong = np.sum(unaided.probabilities[places].argmax(axis=1) != given[places])
+    prior = constants.worth * (1 - unaided.accuracy) + 1
+    factor = (wrong + prior) / (np.sum(1 - unaided.confidences[places]) + prior)
+    accuracy = max(1 / classes, float(1 - factor * (1 - lesson.accuracy)))
+    unadapted = min(accuracy, lesson.unadapted * accuracy / lesson.accuracy)
+    sure = interval(accuracy, 1 / (1 / (constants.worth + len(places)) + 1 / len(target)))
+    return replace(lesson, accuracy=accuracy, interval=sure, unadapted=unadapted)
+
+
+def lesson_from(
+    source: Array,
+    labels: Array,
+    target: Array,
+    logits: Array,
+    constants: Constants,
+    seed: int,
+    given: Array,
+) -> Lesson:
     (count, classes), guesses = logits.shape, logits.argmax(axis=1)
     neighbours = nearest_neighbours(target, constants.neighbours)
     familiar = familiarity(source, labels, target, guesses, neighbours)
     unknown, usual = chance_of_unknown(familiar, constants)
-    known = 1 - unknown + 1e-6
+    unknown = np.where(given == UNLABELLED, unknown, given == classes)
+    known, given = 1 - unknown + 1e-6, np.where(given == classes, UNLABELLED, given)
+    logits = corrected(logits, target, given)
 
     rows, first = with_neighbours(target, logits, neighbours)
     eligible = unknown <= max(0.5, unknown.min())
@@ -61,7 +104,7 @@ def teach(
     def member(number: int) -> Array:
         drawn = bootstrap(labels, np.random.default_rng([seed, number]))
         prototypes = Prototypes(source[drawn], labels[drawn], classes, constants)
-        return self_train(prototypes, rows, first - biases[number], eligible)
+        return self_train(prototypes, rows, first - biases[number], eligible, given)
 
     # Small products run faster side by side than each on all cores. Large ones take much memory.
     workers = min(cores(), max(1, SIDE_BY_SIDE // logits.size))
@@ -73,11 +116,16 @@ def teach(
     trust = float(np.clip(agreed / constants.blind - 1, 0, 1))
     say, accuracy = trust * (1 - constants.vote), expected_accuracy(agreed, classes)
     blend = np.log(say * votes + (1 - say) * special.softmax(logits, axis=1) + 1e-6)
-    blend *= (familiar / usual).clip(max=1)[:, None]
+    blend = corrected(blend, target, given) * (familiar / usual).clip(max=1)[:, None]
+    blend[given != UNLABELLED] = np.where(
+        given[given != UNLABELLED, None] == np.arange(classes), 0, blend.min()
+    )
     calibrated = special.softmax(softening(blend, known, accuracy) * blend, axis=1)
     return Lesson(
         special.softmax(2 * blend, axis=1),  # A student follows flatter labels less well.
+        calibrated.max(axis=1),
         unknown,
+        guesses,
         agreed,
         trust,
         float(np.mean(blend.argmax(axis=1) != guesses)),

@@ -1,7 +1,8 @@
 """One run from images to a finished run folder. Every step can be interrupted and taken again."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import caffe
@@ -9,7 +10,7 @@ import caffe
 from ...data_prep.classes import require_same_numbers
 from ...data_prep.image_sets import ImageSet
 from ...data_prep.support.atomic import write_text
-from ...data_prep.support.cache import file_hash
+from ...data_prep.support.cache import file_hash, key_of
 from ...data_prep.support.errors import InputError
 from ...data_prep.support.locks import locked
 from ...data_prep.support.own_files import write_own
@@ -40,17 +41,22 @@ class Adaptation:
     keep_model: bool = True
     validate: bool = True  # whether a trial measures the accuracy on held-out source images
     process: CaffeProcess = CaffeProcess()  # noqa: RUF009  # It is frozen.
+    labels: Mapping[int, int] = field(default_factory=dict)  # given for some target indices
 
     def run(self) -> Run:
         source, target, out = self.source, self.target, self.out.absolute()
         domains = source.domain, target.domain
         check(recipe_for(*domains, out, self.settings).relative())  # before any download
         require_same_numbers(source.numbered_folders, target.numbered_folders, target.domain.path)
+        if self.labels and not has_teacher(self.settings.method):
+            raise InputError(f"--labels has no effect on {self.settings.method}. Leave it out.")
         if self.settings.tf32 and not caffe.gpu_count():
             raise InputError("--tf32 has no effect without a GPU. Leave it out.")
         settings = replace(self.settings, float32=self.settings.float32 or caffe.gpu_count() > 0)
         recipe = recipe_for(*domains, out, with_fetched_weights(settings))
         identity = Identity.of(recipe, self.settings.tuned, source, target)
+        if given := sorted((target.ids[index], label) for index, label in self.labels.items()):
+            identity = identity._replace(labels=key_of(given))
         with locked(out) as lock:
             recipe = replace(recipe, settings=claim(out, identity))
             if (out / "result.json").exists():
@@ -59,7 +65,9 @@ class Adaptation:
                 identity = identity._replace(settings=recipe.settings)
                 description = describe(recipe, identity, source, self.task)
                 write_text(out / "run.json", json.dumps(description, indent=1))
-                pair = DomainPair(source, target, recipe, replace(self.process, locks=(lock,)))
+                pair = DomainPair(
+                    source, target, recipe, replace(self.process, locks=(lock,)), self.labels
+                )
                 write_text(out / PENDING, json.dumps(self.train(pair, description)))
             tidy(out)
             (out / PENDING).replace(out / "result.json")
@@ -76,7 +84,7 @@ class Adaptation:
         if taught := has_teacher(recipe.settings.method):
             from ..plus.pipeline import calibrated, with_teacher  # SciPy is slow to import.
 
-            recipe, notes = with_teacher(validation)
+            recipe, notes = with_teacher(validation, self.labels)
         if self.settings.tune or (self.validate and not taught):
             trials = validation.rank(recipe, candidates(recipe.settings, self.settings.tuned))
             recipe = recipe.with_settings(loss_weights=trials[0].loss_weights)

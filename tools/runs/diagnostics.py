@@ -42,7 +42,7 @@ def measure(pair: DomainPair, recipe: Recipe, trained: Path) -> Json:
     """Also writes features.npz."""
     classes, target = list(recipe.classes), pair.target
     outputs = pair.outputs(recipe, "prob", trained, [(target, range(recipe.target.count))])
-    predicted = [int(p.argmax()) for p in outputs]
+    predicted = [(int(p.argmax()), float(p.max())) for p in outputs]
     count = min(SAMPLE, recipe.source.count, recipe.target.count)
     sample = [(x, x.order[:: len(x.order) // count][:count]) for x in (pair.source, target)]
     rows = {
@@ -60,7 +60,9 @@ def measure(pair: DomainPair, recipe: Recipe, trained: Path) -> Json:
     )
     return {
         "confusion": scores and scores.confusion,
-        "predicted_class_sizes": np.bincount(predicted, minlength=len(classes)).tolist(),
+        "predicted_class_sizes": np.bincount(
+            [label for label, _ in predicted], minlength=len(classes)
+        ).tolist(),
         "a_distance": {when: proxy_a_distance(each) for when, each in components.items()},
         "curves": {
             name: sorted(curve.items()) for name, curve in read_curves(recipe.folder).items()

@@ -1,6 +1,6 @@
 """A run's two domains under its backbone: trains nets on them, and runs nets over their images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,8 +45,14 @@ def head(recipe: Recipe, weights: Path, width: int, blob: str = "prob") -> Model
 
 class DomainPair:
     def __init__(
-        self, source: ImageSet, target: ImageSet, recipe: Recipe, process: CaffeProcess
+        self,
+        source: ImageSet,
+        target: ImageSet,
+        recipe: Recipe,
+        process: CaffeProcess,
+        labelled: Collection[int] = (),
     ) -> None:
+        """The `labelled` images of the target are in any sample of it."""
         self.source, self.target, self.recipe, self.process = source, target, recipe, process
         frozen_trunk = recipe.weights and recipe.settings.frozen == recipe.backbone.stages
         self.cache = FeatureCache(recipe) if frozen_trunk else None
@@ -57,8 +63,10 @@ class DomainPair:
         # The target's images that training reads, and the same as a set.
         self.taught, self.adapted_to = target.order, target
         if has_teacher(recipe.settings.method) and len(target.order) > MOST_TAUGHT:
-            self.taught = target.sample(MOST_TAUGHT)
-            self.adapted_to = Repeated(target, np.isin(target.order, self.taught))
+            self.adapted_to = Repeated(
+                target, np.isin(target.order, [*target.sample(MOST_TAUGHT), *labelled])
+            )
+            self.taught = self.adapted_to.indices
 
     def with_databases(self, recipe: Recipe) -> Recipe:
         if recipe.settings.unknown:  # Caffe's test knows only the source's classes.

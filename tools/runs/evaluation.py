@@ -1,21 +1,30 @@
 """Predictions against labels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import harmonic_mean, mean
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data_prep.classes import class_key, match_classes
 from ...data_prep.image_sets import ImageSet
+from ...data_prep.samples import UNKNOWN
 from ...data_prep.support.errors import InputError, listed
-from ...prototxt.recipe import UNKNOWN
+
+
+class Mistake(NamedTuple):
+    path: str
+    label: str
+    predicted: str
+    confidence: float
 
 
 @dataclass(frozen=True)
 class Evaluation:
     classes: list[str]
     confusion: list[list[int]]  # [true class][predicted class]
+    mistakes: list[Mistake] = field(default_factory=list, compare=False, repr=False)  # by evaluate
 
     @property
     def count(self) -> int:
@@ -68,10 +77,13 @@ def true_labels(classes: list[str], images: ImageSet, unknown: bool) -> tuple[li
 
 
 def score(
-    classes: list[str], images: ImageSet, predicted: Iterable[int], unknown: bool
+    classes: list[str], images: ImageSet, predicted: Iterable[tuple[int, float]], unknown: bool
 ) -> Evaluation:
     classes, truth = true_labels(classes, images, unknown)
     confusion = np.zeros((len(classes), len(classes)), int)
-    for label, guess in zip(truth, predicted, strict=True):
+    mistakes = []
+    for path, label, (guess, confidence) in zip(images.paths, truth, predicted, strict=True):
         confusion[label, guess] += 1
-    return Evaluation(classes, confusion.tolist())
+        if guess != label:
+            mistakes.append(Mistake(path, classes[label], classes[guess], confidence))
+    return Evaluation(classes, confusion.tolist(), mistakes)

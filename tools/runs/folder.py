@@ -15,6 +15,7 @@ from .caffe_process import EVENTS, newest_snapshot, remove_snapshots
 from .schema import Identity, has_earlier_teacher, read_description
 
 TRIALS, SOFT_LABELS = "trials", "soft_labels"
+FIRST_GUESSES = "teacher.npz"
 PENDING = ".c2dan-result"  # result.json, until the folder is tidied
 
 

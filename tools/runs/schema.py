@@ -39,6 +39,7 @@ class Identity(NamedTuple):
     weights: str | None
     source: str
     target: str
+    labels: str | None = None  # those given for the target
 
     @classmethod
     def of(cls, recipe: Recipe, tuned: list[str], source: ImageSet, target: ImageSet) -> "Identity":
@@ -46,7 +47,12 @@ class Identity(NamedTuple):
         return cls(recipe.settings, tuned, weights, source.fingerprint, target.fingerprint)
 
     def to_json(self) -> Json:
-        hashes = {"weights": self.weights, "source": self.source, "target": self.target}
+        hashes = {
+            "weights": self.weights,
+            "source": self.source,
+            "target": self.target,
+            "labels": self.labels,
+        }
         return asdict(self.settings) | {"tune": self.tuned} | hashes
 
     @classmethod
@@ -61,7 +67,14 @@ class Identity(NamedTuple):
         tuned = stored["tune"] or []
         known |= {"tune": bool(tuned), "seed": stored["seed"]}
         settings = Settings(**known).resolved()
-        return cls(settings, tuned, settings.weights, stored["source"], stored["target"])
+        return cls(
+            settings,
+            tuned,
+            settings.weights,
+            stored["source"],
+            stored["target"],
+            stored.get("labels"),
+        )
 
 
 class Transform(TypedDict, total=False):
@@ -101,6 +114,7 @@ class Teacher(TypedDict, total=False):
     confidence: Share
     unadapted: Share
     unknown: Share
+    labels: Count
     declined: str | None  # why release 0.1 fell back to source-only
 
 

@@ -1,16 +1,16 @@
-"""What the commands say about a run."""
+"""What the commands and the page say about a run."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from ...data_prep.samples import UNKNOWN
 from ...data_prep.support.errors import listed
 from ...prototxt.backbones import FEATURES
 from ...prototxt.methods import WEIGHTS
-from ...prototxt.recipe import UNKNOWN
 from ...prototxt.settings import Settings
-from ..runs.evaluation import Evaluation
-from ..runs.run import Run
+from .evaluation import Evaluation
+from .run import Run
 
 NOTABLE_UNKNOWN = 0.08  # A smaller share of odd images is in most targets.
 
@@ -78,10 +78,15 @@ def verdict(run: Run) -> Iterator[str]:
     else:
         yield (
             f"Cannot tell how accurate the model is. {run.result['no_estimate_reason']} "
-            "So it keeps the answers that it has without adaptation, at low confidence."
+            + (
+                "Its confidences are low."
+                if teacher.get("labels")
+                else "So it keeps the answers that it has without adaptation, at low confidence."
+            )
         )
     if teacher["trust"] < 1:
         yield f"Label a few of the target's {things} before you rely on it."
+        yield "The run's page or 'c2dan suggest' chooses them, and 'adapt --labels' uses them."
     strange = (
         f"About {whole(teacher['unknown'])} of the target's {things} look like no source class"
     )
@@ -104,5 +109,9 @@ def summary(run: Run) -> Iterator[str]:
     yield from verdict(run)
     yield f"Held-out source accuracy: {held_out_accuracy(run)}"
     yield f"Predicted class mix: {class_mix(run)}"
+    given = (result["teacher"] or {}).get("labels")
     if run.evaluation:
-        yield f"Target accuracy: {accuracy(run.evaluation)}"
+        yield (
+            f"Target accuracy: {accuracy(run.evaluation)}"
+            + f", with the {given} that you labelled" * bool(given)
+        )
