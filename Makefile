@@ -41,7 +41,7 @@ lint: install
 	rm -rf build/typed && mkdir -p build/typed/c2dan
 	cp -r data_prep layers prototxt tools build/typed/c2dan/
 	mv build/typed/c2dan/tools/package.py build/typed/c2dan/__init__.py
-	cp -r engine/python/caffe engine/*.py benchmarks/*.py docker/*.py .ci/*.py build/typed/
+	cp -r engine/python/caffe engine/*.py benchmarks/*.py docker/*.py docs/*.py .ci/*.py build/typed/
 	cd build/typed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy --explicit-package-bases .
 
 format: $(VENV)/.requirements

@@ -46,7 +46,9 @@ def main() -> None:
             continue
         classes = classes[: given.count]
         changed = np.stack([change(image) for image in originals[: given.count]]).astype(np.uint8)
-        np.savez(given.out / "pixels" / name, features=changed.reshape(SIZE, -1), labels=classes)
+        np.savez(
+            given.out / "pixels" / name, features=changed.reshape(len(changed), -1), labels=classes
+        )
         for index, (image, label) in enumerate(zip(changed, classes, strict=True)):
             folder = given.out / "images" / name / str(label)
             folder.mkdir(parents=True, exist_ok=True)

@@ -13,8 +13,10 @@ from plus_tasks import LOPSIDED, TASKS, Case, Outcome, each, features, names_of,
 from c2dan.data_prep.samples import UNKNOWN
 from c2dan.prototxt.backbones import DEFAULT_BACKBONE, FEATURES
 from c2dan.tools.plus.embedding import unit
+from c2dan.tools.plus.suggestions import CANDIDATES, worth_labelling
 from c2dan.tools.runs.summary import NOTABLE_UNKNOWN
 
+COUNTS = (10, 30, 100)
 ADAPTERS: dict[str, dict[str, float]] = {
     "CORAL": {},
     "SubspaceAlignment": {"n_components": 128},
@@ -162,6 +164,46 @@ class Study:
                 estimate,
             )
 
+    def labels(self) -> None:
+        """Gains on the images that were not labelled: with suggested labels, and with random ones."""
+        row(
+            "Backbone",
+            "Task",
+            "No labels",
+            *(f"{n} {how}" for n in COUNTS for how in ("suggested", "random")),
+        )
+        first = [case for case in self.whole if not case.seed]
+        cases = [
+            c
+            for c in first
+            if c.task in (("webcam", "amazon"), ("aid", "nwpu"), ("mnist", "mnist_m"))
+        ]
+        cases += [replace(c, backbone="resnet50") for c in first if c.folder.name == "digits"]
+        for case, alone in zip(cases, outcomes(cases, self.out), strict=True):
+            target = case.sets()[1]
+            sample = np.array(target.sample(CANDIDATES))
+            best = sample[
+                worth_labelling(
+                    features(case, target, {})[sample], alone.confidence[sample], max(COUNTS)
+                )
+            ]
+            drawn = np.random.default_rng(0).permutation(len(alone.truth))
+            variants = [
+                replace(case, labelled=tuple(x[:n].tolist())) for n in COUNTS for x in (best, drawn)
+            ]
+            gains = (
+                np.delete(
+                    1.0 * (x.truth == x.predicted) - (x.truth == alone.predicted), c.labelled
+                ).mean()
+                for c, x in zip(variants, outcomes(variants, self.out), strict=True)
+            )
+            row(
+                case.backbone,
+                " → ".join(case.task),
+                alone.accuracy,
+                *(f"{100 * x:+.1f}" for x in gains),
+            )
+
     def terms(self) -> None:
         """The paper's losses beside the teacher's labels, on every other task."""
         row("lambda, gamma, beta", "Whole", "Calibration error", "A third of the classes")
@@ -197,7 +239,7 @@ def cases_in(data: Path) -> list[Case]:
 
 
 if __name__ == "__main__":
-    parts = ["accuracy", "lopsided", "confidence", "unknown", "weak", "terms"]
+    parts = ["accuracy", "lopsided", "confidence", "unknown", "weak", "labels", "terms"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=cases_in.__doc__)
     parser.add_argument("out", type=Path, help="for the runs")

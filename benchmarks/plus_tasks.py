@@ -103,6 +103,7 @@ class Case:
     mix: str = "whole"  # or of LOPSIDED; no shift, half; open, universal, a fifth unknown
     seed: int = 0
     backbone: str = DEFAULT_BACKBONE
+    labelled: tuple[int, ...] = ()  # the target's images whose labels training gets
 
     def sets(self) -> tuple[ImageSet, ImageSet, ImageSet]:
         """The source, the target, and the images to score."""
@@ -147,11 +148,14 @@ def adapt(case: Case, out: Path, choices: Json) -> Run:
     source, target, _ = case.sets()
     if choices.get("method") == "source-only":  # It never reads its target, so one run serves all.
         target = source
+    labels = {i: source.domain.classes.index(names_of(target)[i]) for i in case.labelled}
     target = subset(target, np.ones(len(target.labels), bool))
     target.domain, target.labels = replace(target.domain, classes=()), [-1] * len(target.labels)
-    name = key_of(source.fingerprint, target.fingerprint, case.backbone, case.seed, choices)
+    name = key_of(
+        source.fingerprint, target.fingerprint, case.backbone, case.seed, choices, *case.labelled
+    )
     return KeepingHead(
-        source, target, out / name, settings_for(case, choices), None, False, False, QUIET
+        source, target, out / name, settings_for(case, choices), None, False, False, QUIET, labels
     ).run()
 
 

@@ -34,6 +34,7 @@ def measure(folder: Path, count: int) -> dict[str, str]:
         "adapt": ["--source", images, "--target", images, "--out", run, *small],
         "predict": [run, images, "--out", folder / "predictions.csv"],
         "evaluate": [run, images],
+        "suggest": [run, images, "--out", folder / "labels.csv"],
         "export": [run, "--out", folder / "model.onnx"],
         "report": [run],
     }

@@ -3,7 +3,6 @@
 transformers_peer.py  reference MODEL OUT.npz IMAGE...  |  export MODEL OUT.onnx  |  RUNTIME MODEL_OR_ONNX BATCH
 """
 
-import contextlib
 import os
 import sys
 from collections.abc import Callable
@@ -76,21 +75,6 @@ def openvino(file: str, batch: int, precision: str = "f32") -> Work:
 
 def openvino_bfloat16(file: str, batch: int) -> Work:
     return openvino(file, batch, "bf16")
-
-
-def openvino_int8(file: str, batch: int) -> Work:
-    """By NNCF's calibration, on random images: only the time counts."""
-    nncf, runtime = import_module("nncf"), import_module("openvino")
-    model = runtime.Core().read_model(file)
-    model.reshape([batch, 3, 224, 224])
-    images = nncf.Dataset(
-        [np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)]
-    )
-    kind = None if "resnet" in file else nncf.ModelType.TRANSFORMER
-    with contextlib.redirect_stdout(sys.stderr):
-        model = nncf.quantize(model, images, subset_size=1, model_type=kind)
-    options = {"INFERENCE_NUM_THREADS": THREADS}
-    return runtime.compile_model(model, "CPU", options).create_infer_request().infer  # type: ignore[no-any-return]
 
 
 def compiled(name: str, _: int) -> Work:

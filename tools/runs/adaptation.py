@@ -29,6 +29,8 @@ from .schema import NO_TEACHER, Identity, Json, checksums, describe
 from .tuning import candidates
 from .validation import Validation
 
+STEPS_PER_CLASS = 12  # at least, by default: with fewer, a head of many classes learns little
+
 
 @dataclass(frozen=True)
 class Adaptation:
@@ -53,6 +55,9 @@ class Adaptation:
         if self.settings.tf32 and not caffe.gpu_count():
             raise InputError("--tf32 has no effect without a GPU. Leave it out.")
         settings = replace(self.settings, float32=self.settings.float32 or caffe.gpu_count() > 0)
+        if has_teacher(settings.method) and not settings.iterations:
+            enough = STEPS_PER_CLASS * len(source.domain.classes)
+            settings = replace(settings, iterations=max(settings.resolved().iterations, enough))
         recipe = recipe_for(*domains, out, with_fetched_weights(settings))
         identity = Identity.of(recipe, self.settings.tuned, source, target)
         if given := sorted((target.ids[index], label) for index, label in self.labels.items()):

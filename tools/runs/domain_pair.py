@@ -24,7 +24,7 @@ from .feature_cache import FeatureCache
 from .recipes import fixed_files
 
 Requests = Sequence[tuple[ImageSet, Sequence[int]]]  # images, by their indices in each set
-MOST_TAUGHT = 32_768  # images of each domain that the teacher sees
+MOST_TAUGHT = 25_000  # images of each domain that the teacher sees
 RARE_SHARE = 0.2  # of the mean class size. A smaller class is repeated up to that.
 
 

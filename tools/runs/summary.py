@@ -68,11 +68,13 @@ def verdict(run: Run) -> Iterator[str]:
     things = "rows" if run.settings.backbone == FEATURES else "images"
     many = teacher["unknown"] >= NOTABLE_UNKNOWN and not run.settings.unknown
     if estimate:
-        value, low, high = (whole(estimate[part]) for part in ("value", "low", "high"))
+        value, low, high = map(
+            whole, (min(estimate["value"], 0.99), estimate["low"], estimate["high"])
+        )
         among = f"'s {things} of the source's classes" * (many or run.settings.unknown)
         yield (
             f"Estimated accuracy on the target{among}: about {value} (probably {low} to {high}), "
-            f"against about {whole(teacher['unadapted'])} without adaptation."
+            f"against about {whole(min(teacher['unadapted'], 0.99))} without adaptation."
         )
         yield f"Adaptation changed the class of {teacher['changed']:.1%} of the target's {things}."
     else:
