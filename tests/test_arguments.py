@@ -34,7 +34,7 @@ def rows(tmp_path_factory):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (f"adapt {PAIR} --source d", "--source is given twice"),
+        (f"adapt {PAIR} --out d", "--out is given twice"),
         (f"nets {PAIR} --target=d", "--target is given twice"),
         (f"adapt {PAIR} --seed 0 --seed 1", "--seed is given twice"),
         ("reproduce office31 --data a --out b --tasks A-W --tasks W-A", "--tasks is given twice"),
@@ -84,7 +84,7 @@ def test_numpys_numbers_are_numbers(rows, tmp_path):
     first = api.adapt(rows, rows, tmp_path, **{k: np.array(v)[()] for k, v in plain.items()})
     assert api.adapt(rows, rows, tmp_path, **plain).result == first.result
     with pytest.raises(api.InputError, match="one path"):
-        api.adapt([rows, rows], rows, tmp_path)
+        api.adapt(rows, rows, [tmp_path])
 
 
 def test_prepares_flags_fit_its_input(rows, domains, tmp_path, capsys):

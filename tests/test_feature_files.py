@@ -11,6 +11,7 @@ from scipy.io import savemat
 
 import c2dan as api
 from c2dan.data_prep.features import is_feature_file, read_features
+from c2dan.data_prep.image_sets import FeatureFile
 
 ROWS, LABELS = clusters([20] * 3, 1)
 NAMES = np.array(["ant", "=bee", "猫"])[LABELS]
@@ -112,7 +113,10 @@ def plainly(tmp_path_factory):
 @pytest.mark.parametrize(
     "units", [1e-6, np.geomspace(1e-3, 1e6, 24), np.repeat([1, 1000], [8, 16])]
 )
-def test_the_features_units_do_not_matter(plainly, tmp_path, units):
+def test_the_features_units_do_not_matter(tmp_path, units, monkeypatch):
+    # Rows are ordered by their contents' hashes, which would act as another seed for each unit.
+    monkeypatch.setattr(FeatureFile, "order", np.random.default_rng(0).permutation(120).tolist())
+    plainly = taught(tmp_path / "plain")
     assert (taught(tmp_path / "x", lambda rows, _: (rows + 50) * units) != plainly).sum() <= 1
 
 

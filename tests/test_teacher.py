@@ -30,6 +30,11 @@ def test_it_undoes_a_shift():
     assert found.trust == 1 and found.unknown.mean() < 0.05
 
 
+def test_a_rare_class_in_both_domains_is_no_cause_for_doubt():
+    found, _ = lesson(*clusters([990, 10], 1), clusters([990, 10], 2)[0], 2)
+    assert found.accuracy > 0.9
+
+
 @given(
     st.lists(st.integers(0, 4), min_size=2, max_size=9).filter(any),
     st.integers(1, 5),

@@ -19,7 +19,7 @@ from .constants import Constants
 from .corrections import corrected
 from .embedding import nearest_neighbours, with_neighbours
 from .familiarity import chance_of_unknown, familiarity
-from .self_training import Prototypes, self_train
+from .self_training import Prototypes, evenness, self_train
 
 MEMBERS = 6
 SIDE_BY_SIDE = 1 << 24  # logits, of all the members that run at once
@@ -99,7 +99,9 @@ def lesson_from(
     rows, first = with_neighbours(target, logits, neighbours)
     eligible = unknown <= max(0.5, unknown.min())
     # The mean logit is partly shift, and partly the class mix. Each member takes off another share.
-    biases = np.linspace(0, 1, MEMBERS, dtype=np.float32)[:, None] * logits.mean(axis=0)
+    # If the source is lopsided itself, a lopsided mean is to be expected.
+    most = min(1, evenness(np.bincount(labels, minlength=classes)) / constants.even)
+    biases = np.linspace(0, most, MEMBERS, dtype=np.float32)[:, None] * logits.mean(axis=0)
 
     def member(number: int) -> Array:
         drawn = bootstrap(labels, np.random.default_rng([seed, number]))
@@ -114,7 +116,11 @@ def lesson_from(
 
     agreed = agreement(votes, starts, known)
     trust = float(np.clip(agreed / constants.blind - 1, 0, 1))
-    say, accuracy = trust * (1 - constants.vote), expected_accuracy(agreed, classes)
+    # Prototypes treat all classes alike, and would find a very rare one too often.
+    say, accuracy = (
+        trust * (1 - constants.vote) * min(1, 2 * most),
+        expected_accuracy(agreed, classes),
+    )
     blend = np.log(say * votes + (1 - say) * special.softmax(logits, axis=1) + 1e-6)
     blend = corrected(blend, target, given) * (familiar / usual).clip(max=1)[:, None]
     blend[given != UNLABELLED] = np.where(

@@ -147,7 +147,7 @@ class Result(TypedDict):
     teacher: Teacher | None
     estimated_accuracy: NotRequired[Estimate | None]
     no_estimate_reason: NotRequired[str | None]
-    method: NotRequired[str]
+    method: NotRequired[str]  # as trained
     stored_features: NotRequired[StoredFeatures | None]
     checksums: NotRequired[dict[str, str]]
 
@@ -210,6 +210,8 @@ def read_result(folder: Path, description: Json) -> Json:
         raise damaged(path, "its counts do not add up")
     fell_back = stored["teacher"] and stored["teacher"].get("declined")
     trained = "source-only" if fell_back else description["settings"]["method"]
+    if stored.get("method", trained) not in (trained, "source-only"):
+        raise damaged(path, "its method is not run.json's")
     later: Json = {"checksums": {}, "stored_features": None, "method": trained}
     return later | {"estimated_accuracy": None, "no_estimate_reason": NO_TEACHER} | stored
 
