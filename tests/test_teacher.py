@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from c2dan.tools.plus import calibration, embedding, self_training
 from c2dan.tools.plus.constants import Constants
+from c2dan.tools.plus.corrections import corrected
 from c2dan.tools.plus.embedding import Embedding, nearest_neighbours, unit
 from c2dan.tools.plus.teacher import bootstrap, teach
 
@@ -48,6 +49,16 @@ def test_any_tiny_or_constant_input_gives_probabilities(sizes, count, width, spr
     assert found.probabilities.sum(axis=1) == pytest.approx(1, abs=1e-4)
     assert 0 <= found.interval[0] <= found.accuracy <= found.interval[1] <= 1
     assert ((found.unknown >= 0) & (found.unknown <= 1)).all()
+
+
+@pytest.mark.parametrize("count", [10, 60, 100, 150])
+def test_labels_correct_the_images_like_them(count):
+    rows, truth = clusters([60] * 6, 1, width=12)
+    given = np.where(np.random.default_rng(0).permutation(360) < count, truth, -1)
+    logits = 3 * np.eye(6, dtype=np.float32)[np.zeros(360, int)]
+    mended = corrected(logits, rows, given)
+    assert np.mean(mended.argmax(axis=1) == truth) > (0.3 if count == 10 else 0.6)
+    assert mended.max() < 1.5
 
 
 def test_wide_features_keep_their_strongest_directions():

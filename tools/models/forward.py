@@ -20,9 +20,8 @@ Floats = NDArray[np.float32]
 # Every pass has this shape, the last one too. Convolutions choose their method by shape, so this
 # keeps an image's result the same to the bit in any company.
 BATCH = 16
-DEEP_BATCH = (
-    4  # For ResNet-50 or a transformer on the CPU, more gains little, and one image waits for all.
-)
+# On the CPU more gains little, one image waits for all, and ResNet-50's maps are large.
+DEEP_BATCH, RESNET_BATCH = 4, 2
 RUNNING = fork_safe_lock()
 
 
@@ -95,7 +94,8 @@ class Model:
     def __init__(self, proto: Any, weights: Sequence[Path], transform: Fields) -> None:
         proto = caffe_pb2.NetParameter(layer=proto.layer)
         deep = len(proto.layer) > 100 and not caffe.gpu_count()
-        self.batch = min(BATCH, DEEP_BATCH) if deep else BATCH
+        most = RESNET_BATCH if any(x.type == "BatchNorm" for x in proto.layer) else DEEP_BATCH
+        self.batch = min(BATCH, most) if deep else BATCH
         proto.layer[0].input_param.shape[0].dim[0] = self.batch
         with on_best_device():
             self.net = open_net(proto, weights)

@@ -21,6 +21,6 @@ def corrected(logits: Array, target: Array, given: Array) -> Array:
     mistakes = -probabilities[places]
     mistakes[np.arange(len(places)), given[places]] += 1
     kernel = (rows @ rows[places].T).clip(0)
-    ridge = RIDGE * np.eye(len(places), dtype=np.float32)
-    mended = probabilities + kernel @ np.linalg.lstsq(kernel[places] + ridge, mistakes)[0]
+    strengths, axes = np.linalg.eigh(kernel[places])  # Clipping can make some negative.
+    mended = probabilities + kernel @ (axes / (strengths.clip(0) + RIDGE) @ (axes.T @ mistakes))
     return np.asarray(np.log(mended.clip(0) + KEPT * probabilities + 1e-6))
