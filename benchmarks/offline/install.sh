@@ -14,7 +14,7 @@ from pathlib import Path
 
 site = Path(sys.argv[1])
 (site / "borrowed.pth").write_text("\n".join(filter(None, sys.path)))
-needed = ["nvidia.cu13", "nvidia.cudnn", "numpy", "cv2", "google.protobuf", "PIL", "safetensors", "scipy", "six", "tqdm"]
+needed = ["nvidia.cu13", "nvidia.cudnn", "numpy", "cv2", "google.protobuf", "PIL", "safetensors", "scipy", "six", "threadpoolctl", "tqdm"]
 missing = [name for name in needed if not (find_spec(name.split(".")[0]) and find_spec(name))]
 if missing:
     sys.exit(f"{sys.executable} lacks these packages: {', '.join(missing)}.")
