@@ -11,7 +11,7 @@ import numpy as np
 from ...data_prep.features import Array
 from ...data_prep.image_sets import ImageSet
 from ...data_prep.samples import UNKNOWN, UNLABELLED
-from ...data_prep.support.atomic import atomic_write
+from ...data_prep.support.atomic import atomic_write, write_text
 from ...data_prep.support.json_files import read_json
 from ...prototxt.backbones import bottleneck_head
 from ...prototxt.nets import CLASSIFIER
@@ -120,8 +120,7 @@ def with_teacher(validation: Validation, labelled: Mapping[int, int]) -> tuple[R
             ids = np.array([pair.target.ids[index] for index in pair.taught], bytes)
             np.savez(draft, ids=ids, guesses=lesson.guesses, unknown=lesson.unknown)
         trials = {"trials": [asdict(validation.score(short, weights))]}
-        with atomic_write(folder / NOTES) as draft:
-            draft.write_text(json.dumps(notes_on(lesson, len(labelled)) | trials))
+        write_text(folder / NOTES, json.dumps(notes_on(lesson, len(labelled)) | trials))
     notes = dict(read_json(folder / NOTES, Taught))
     if not (notes["estimated_accuracy"] or recipe.settings.unknown or labelled):
         return plain, notes

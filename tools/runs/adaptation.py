@@ -104,8 +104,7 @@ class Adaptation:
             trunk = [recipe.weights] if pair.cache and recipe.weights else []
             open_net(deploy, [*trunk, trained]).save(model)
             if cache := pair.cache:
-                key, layers = cache.store(self.target).key, len(cache.trunk.layer)
-                stored = {"key": key, "trunk_layers": layers, "model": file_hash(model)}
+                stored = {"key": cache.store(self.target).key, "model": file_hash(model)}
         return measure(pair, recipe, trained) | {
             "method": recipe.settings.method,
             "loss_weights": recipe.settings.loss_weights,

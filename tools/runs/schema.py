@@ -133,7 +133,6 @@ class Taught(TypedDict):
 
 class StoredFeatures(TypedDict):
     key: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{32}$")]
-    trunk_layers: Positive
     model: str  # the hash of the model whose trunk gives them
 
 
