@@ -19,7 +19,7 @@ if(CCACHE)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
+find_package(Python 3 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
 include(engine/cmake/dependencies.cmake)
 if(C2DAN_CUDA)
   include(engine/cmake/cuda.cmake)

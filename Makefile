@@ -1,5 +1,5 @@
 # `make demo` and `make test` do all the set-up, into .venv. C2DAN_CUDA=1 builds with CUDA.
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$(file < .python-version)),python3)
 VENV ?= .venv
 BUILD := build/$(if $(filter 1 on ON true yes,$(C2DAN_CUDA)),cuda,cpu)
 BIN := $(abspath $(VENV))/bin
@@ -26,7 +26,7 @@ $(VENV)/.requirements: pyproject.toml | system
 
 # Not isolated, so that the build folder is reused and only what changed is compiled.
 install: $(VENV)/.requirements
-	@$(BIN)/python engine/cuda_requirements.py | xargs -r $(BIN)/pip install --quiet
+	@$(BIN)/python engine/native_requirements.py | xargs -r $(BIN)/pip install --quiet
 	@echo "Building Caffe; the first time takes a few minutes."
 	$(BIN)/pip install --quiet --no-build-isolation --config-settings=build-dir=$(BUILD) .
 
@@ -52,7 +52,6 @@ format: $(VENV)/.requirements
 # The pycaffe ones use two names that Python 3.12 dropped.
 conformance: install
 	@engine/install_system_packages.sh graphviz
-	$(BIN)/pip install --quiet --group conformance
 	cmake --build $(BUILD) --target conformance
 	cd $(BUILD)/caffe && GLOG_minloglevel=2 ../engine/conformance \
 	  $$($(BIN)/python -c "import caffe; print('' if caffe.gpu_count() else '--gtest_filter=-*GPU*')")

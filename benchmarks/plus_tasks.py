@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import permutations
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -41,7 +40,6 @@ TASKS = {
 }
 SHARED = "back_pack bike calculator headphones keyboard laptop_computer monitor mouse mug projector"
 Random = np.random.Generator
-Result = TypeVar("Result")
 
 
 def dirichlet(labels: Array, random: Random) -> Array:
@@ -206,7 +204,7 @@ def pool() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn"))
 
 
-def each(work: Callable[[Case], Result], cases: Iterable[Case]) -> list[Result]:
+def each[Result](work: Callable[[Case], Result], cases: Iterable[Case]) -> list[Result]:
     """On a core each."""
     return list(pool().map(work, cases))
 

@@ -1,13 +1,8 @@
 # Two targets, `cpu` (the default) and `cuda`. docs/docker.md says how to build and run them.
-ARG BASE=debian:12.11-slim
-
-FROM ${BASE} AS python
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates python3 \
- && apt-get clean && rm -r /var/lib/apt/lists/*
+ARG BASE=python:3.14-slim-trixie
 
 # The script leaves apt's lists in place, and the build finds Caffe's source through them.
-FROM python AS toolchain
+FROM ${BASE} AS toolchain
 COPY engine/install_system_packages.sh /tmp/
 RUN /tmp/install_system_packages.sh
 WORKDIR /src
@@ -23,7 +18,7 @@ ARG CUDAARCHS
 RUN --mount=type=cache,id=c2dan,target=/root/.cache C2DAN_CUDA=1 docker/install.sh /opt/c2dan
 
 # Any user id can run it: HOME and /work need no entry in /etc/passwd.
-FROM python AS runtime
+FROM ${BASE} AS runtime
 RUN useradd --uid 1000 --home-dir /tmp --no-create-home c2dan && install -d -m 1777 /work
 COPY docker/entrypoint.sh /usr/local/bin/entrypoint
 ENV PATH=/opt/c2dan/bin:$PATH HOME=/tmp C2DAN_CACHE=/work/.c2dan_cache

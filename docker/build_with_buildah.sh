@@ -21,16 +21,19 @@ container=""
 pip_settings=$(mktemp)
 trap 'rm -f "$pip_settings"; [ -z "$container" ] || buildah rm "$container" >/dev/null' EXIT
 
-# Debian 12 from this machine's mirror, trusting the certificates that this machine has added.
+# In place of the official image: Debian 13 from this machine's mirror, with the certificates that
+# this machine has added, and a copy of its Python. That must lie under a prefix of its own.
 if ! buildah inspect --type image $base >/dev/null 2>&1; then
   container=$(buildah from scratch)
   root=$(buildah mount "$container")
   # shellcheck disable=SC2016  # apt expands it.
   mirror=$(apt-get indextargets --format '$(REPO_URI)' | awk '/\/debian\/?$/ && !found++')
-  debootstrap --variant=minbase --include=ca-certificates bookworm "$root" ${mirror:+"$mirror"}
+  debootstrap --variant=minbase --include=ca-certificates trixie "$root" ${mirror:+"$mirror"}
   cp -rL /usr/local/share/ca-certificates "$root/usr/local/share/"
   chroot "$root" sh -c 'update-ca-certificates && apt-get clean'
-  buildah config --env PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$container"
+  python=$("python$(cat "$project/.python-version")" -c 'import sys; print(sys.base_prefix)')
+  cp -a --parents "$(realpath "$python")" "$root"
+  buildah config --env PATH="$(realpath "$python")/bin":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$container"
   buildah commit --rm "$container" $base
   container=""
 fi

@@ -1,6 +1,6 @@
 """Writes constraints.txt: the newest releases of all that the images' builds and environments need.
 
-Run it with the images' Python, 3.11.
+Run it with the images' Python, which .python-version names.
 """
 
 import json
@@ -18,11 +18,12 @@ def requirements() -> list[str]:
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
     groups, (run_time,) = project["dependency-groups"], project["tool"]["dynamic-metadata"]
     cuda = subprocess.check_output(
-        [sys.executable, PROJECT / "engine/cuda_requirements.py"],
+        [sys.executable, PROJECT / "engine/native_requirements.py"],
         env=os.environ | {"C2DAN_CUDA": "1"},
         text=True,
     )
-    return ["pip", *groups["build"], *groups["wheel"], *run_time["always"], *cuda.split()]
+    nvidia = [name for name in cuda.split() if name.startswith("nvidia")]  # Debian has oneDNN.
+    return ["pip", *groups["build"], *groups["wheel"], *run_time["always"], *nvidia]
 
 
 def main() -> None:

@@ -4,16 +4,17 @@
 set -eu
 out=$(realpath -m "${1:?Usage: $0 OUT}")
 cd "$(dirname "$0")/.."
-python=${PYTHON:-python3}
+python=${PYTHON:-$(command -v "python$(cat .python-version)" || echo python3)}
 export C2DAN_BUNDLED=1 CMAKE_BUILD_PARALLEL_LEVEL="${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 engine/install_system_packages.sh
 
-cuda=$("$python" engine/cuda_requirements.py)
-work=$PWD/build/wheel-$("$python" -c 'import sys; print(sys.implementation.cache_tag)')${cuda:+-cuda}
+native=$("$python" engine/native_requirements.py)
+work=$PWD/build/wheel-$("$python" -c 'import sys; print(sys.implementation.cache_tag)')
+case $native in *nvidia*) work=$work-cuda ;; esac
 [ -x "$work/venv/bin/pip" ] || "$python" -m venv "$work/venv"
 export PATH="$work/venv/bin:$PATH"
 pip install --quiet --upgrade pip
-printf '%s\n' "$cuda" | xargs pip install --quiet --group build --group wheel
+printf '%s\n' "$native" | xargs pip install --quiet --group build --group wheel
 
 rm -rf "$work/plain"
 pip wheel --quiet --no-deps --no-build-isolation -Cbuild-dir="$work/cmake" -w "$work/plain" .

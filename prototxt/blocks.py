@@ -1,15 +1,15 @@
 """The layers that nets are put together from, with the original DAN code's learning rates."""
 
 from collections.abc import Collection
-from typing import Any, TypeAlias
+from typing import Any
 
 from caffe import NetSpec
 from caffe import layers as L
 from caffe import params as P
 
-Top: TypeAlias = Any  # a NetSpec blob
-Shape: TypeAlias = tuple[int, ...]  # channels, height, width
-Fields: TypeAlias = dict[str, Any]
+type Top = Any  # a NetSpec blob
+type Shape = tuple[int, ...]  # channels, height, width
+type Fields = dict[str, Any]
 
 NEW_LAYER_RATE = 10
 MSRA = {"type": "msra"}

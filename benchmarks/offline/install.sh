@@ -6,7 +6,7 @@ set -eu
 cd "$(dirname "$0")"
 python=${PYTHON:-python3}
 "$python" -m venv --without-pip --clear venv
-"$python" -m pip --python venv/bin/python install --quiet --no-index --no-deps wheels/*.whl
+"$python" -m pip --python venv/bin/python install --quiet --no-index --no-deps --ignore-requires-python wheels/*.whl
 "$python" - "$(venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')" <<'END'
 import sys
 from importlib.util import find_spec

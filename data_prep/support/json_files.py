@@ -2,20 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
 from .errors import InputError
-
-Shape = TypeVar("Shape")
 
 
 def damaged(path: Path, cause: object) -> InputError:
     return InputError(f"{path} is damaged: {' '.join(str(cause).split())[:200].rstrip('.')}.")
 
 
-def read_json(path: Path, shape: type[Shape], newest_format: int | None = None) -> Shape:
+def read_json[Shape](path: Path, shape: type[Shape], newest_format: int | None = None) -> Shape:
     """Given `newest_format`, a later version is refused before its fields are checked."""
     try:
         fields = json.loads(path.read_bytes())

@@ -6,13 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event, Lock
-from typing import Never, TypeVar
+from typing import Never
 
 from tqdm import tqdm
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 # Signals reach only the main thread. It sets this to stop the work in the others.
 STOPPING = Event()
@@ -55,7 +51,7 @@ def progress(
     )
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], description: str, chunk: int = 8
 ) -> Iterator[Result]:
     """Results in order, from threads that run only a little ahead, so that memory stays bounded."""

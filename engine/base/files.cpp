@@ -15,8 +15,12 @@ namespace caffe {
 namespace {
 
 struct FirstParseError : google::protobuf::io::ErrorCollector {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
   void AddError(int line, int, const string& message) override {
-    if (text.empty()) text = "line " + std::to_string(line + 1) + ": " + message;
+#else
+  void RecordError(int line, int, absl::string_view message) override {
+#endif
+    if (text.empty()) text = "line " + std::to_string(line + 1) + ": " + string(message);
   }
   string text;
 };

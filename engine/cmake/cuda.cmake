@@ -1,4 +1,4 @@
-# The CUDA compiler and libraries, from NVIDIA's wheels (engine/cuda_requirements.py).
+# The CUDA compiler and libraries, from NVIDIA's wheels (engine/native_requirements.py).
 folder_in_wheel(nvcc_folder nvidia-cuda-nvcc nvcc)
 folder_in_wheel(cuda_libraries nvidia-cublas libcublas.so.13)
 folder_in_wheel(cudnn_libraries nvidia-cudnn-cu13 libcudnn.so.9)
