@@ -49,7 +49,12 @@ if(C2DAN_CUDA)
   file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp gpu/*.cu)
   list(APPEND engine_sources ${gpu_sources})
 endif()
-add_library(caffe SHARED ${engine_sources} ${upstream}/tools/caffe.cpp)
+# Upstream's programs are functions here, which python/module.cpp calls.
+foreach(tool caffe extract_features upgrade_net_proto_binary upgrade_net_proto_text upgrade_solver_proto_text)
+  list(APPEND engine_sources ${upstream}/tools/${tool}.cpp)
+  set_source_files_properties(${upstream}/tools/${tool}.cpp PROPERTIES COMPILE_DEFINITIONS main=${tool}_main)
+endforeach()
+add_library(caffe SHARED ${engine_sources})
 target_link_libraries(caffe PUBLIC caffe_settings PRIVATE caffe_stock)
 target_compile_options(caffe PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wno-sign-compare>")
 target_link_options(caffe PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
@@ -73,6 +78,9 @@ install(FILES ${messages}/caffe.desc DESTINATION caffe/proto)
 install(FILES ${upstream}/LICENSE DESTINATION caffe)
 install(DIRECTORY ${upstream}/python/caffe/ DESTINATION caffe
         PATTERN __init__.py EXCLUDE PATTERN _caffe.cpp EXCLUDE PATTERN test EXCLUDE)
+
+install(FILES ${upstream}/python/draw_net.py ${upstream}/tools/extra/parse_log.py
+              ${upstream}/tools/extra/extract_seconds.py DESTINATION caffe/scripts)
 
 # Upstream's C++ tests, for `make conformance`.
 file(GLOB stock_tests ${upstream}/src/caffe/test/test_*.cpp)

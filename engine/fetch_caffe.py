@@ -15,8 +15,8 @@ from pathlib import Path, PurePosixPath
 COMMIT = "99bd99795dcdf0b1d3086a8d67ab1782a8a08383"
 GITHUB_ARCHIVE = f"https://github.com/BVLC/caffe/archive/{COMMIT}.tar.gz"
 # Archives of one commit differ in their bytes, so the hash is over the files that the build uses.
-USED = ("LICENSE", "include/", "src/", "python/caffe/", "tools/caffe.cpp", "examples/", "models/")
-TREE_SHA256 = "7dd2ddcf589d139a17f96617c18d72accdacdd9b8475162f04e78328e179ecb4"
+USED = ("LICENSE", "include/", "src/", "python/", "tools/", "examples/", "models/")
+TREE_SHA256 = "399f511fca19f9345ddf8e75a5d13f251fb9b452d67822a58bf4da807367f548"
 PROTO = "src/caffe/proto/caffe.proto"
 
 Tree = dict[str, bytes]

@@ -1,4 +1,4 @@
-// The module's functions, and the entry to upstream's tool.
+// The module's functions, and the entry to upstream's tools.
 #include "caffe/util/benchmark.hpp"
 #include "engine/base/gpu.hpp"
 #include "engine/base/random.hpp"
@@ -7,21 +7,29 @@
 #include "engine/hooks/events.hpp"
 #include "engine/python/binding.hpp"
 
-int caffe_main(int argc, char** argv);
+using Main = int(int argc, char** argv);
+Main caffe_main, extract_features_main, upgrade_net_proto_binary_main, upgrade_net_proto_text_main,
+    upgrade_solver_proto_text_main;
 
 namespace caffe::python {
 namespace {
 
 struct NoNccl {};
 
+// The first argument names it.
 int RunTool(vector<string> arguments) {
+  const map<string, Main*> tools = {{"caffe", caffe_main},
+                                    {"extract_features", extract_features_main},
+                                    {"upgrade_net_proto_binary", upgrade_net_proto_binary_main},
+                                    {"upgrade_net_proto_text", upgrade_net_proto_text_main},
+                                    {"upgrade_solver_proto_text", upgrade_solver_proto_text_main}};
   static vector<string> kept;  // glog holds on to the program's name.
   kept = std::move(arguments);
   vector<char*> argv;
   for (string& argument : kept) argv.push_back(argument.data());
   argv.push_back(nullptr);
   try {
-    return caffe_main(kept.size(), argv.data());
+    return tools.at(kept.at(0))(kept.size(), argv.data());
   } catch (const std::exception& error) {
     Event event;
     event.set_kind(Event::FAILED);

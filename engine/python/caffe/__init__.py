@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
-_MODULES = ("classifier", "detector", "io", "net_spec", "proto", "pycaffe")
+_MODULES = ("classifier", "coord_map", "detector", "draw", "io", "net_spec", "proto", "pycaffe")
 _NAMES = {
     "_caffe": "Error Layer __version__ get_solver gpu_count has_nccl in_gpu_mode init_log "
     "layer_type_list log set_quiet "
