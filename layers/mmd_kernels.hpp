@@ -69,12 +69,12 @@ struct State {
     return Exp(-distance * gamma() * multiples()[u]);
   }
 
-  // With five kernels that double, each is the square of the one before.
-  template <bool kDoubling>
+  // Of kDoubling kernels that double, each is the square of the one before. 0 takes any kernels.
+  template <int kDoubling>
   CAFFE_HOST_DEVICE Mixture<T> Mix(T distance) const {
     Mixture<T> sum{0, 0};
     T kernel = 0;
-    for (int u = 0; u < (kDoubling ? 5 : kernels); ++u) {
+    for (int u = 0; u < (kDoubling ? kDoubling : kernels); ++u) {
       kernel = kDoubling && u > 0 ? kernel * kernel : Kernel(u, distance);
       sum.value += betas()[u] * (kernel - 1);
       sum.slope -= betas()[u] * multiples()[u] * kernel;

@@ -1,4 +1,4 @@
-"""The three C2DAN losses in NumPy: the readable reference for the compiled layers.
+"""The adaptation losses in NumPy: the readable reference for the compiled layers.
 
 This file stands alone and also runs on Python 2.7, hence the type comments. Put it on PYTHONPATH,
 and any pycaffe built with Python layers can use it:
@@ -89,6 +89,41 @@ def mmd(rows, distances, weights, rates, betas):
     return float(value), np.array([2 * s.dot(row - rows) for s, row in zip(slopes, rows)])
 
 
+def jmmd(rows, distances, rates, weights):
+    # type: (Sequence[Array], Sequence[Array], Sequence[Array], Array) -> tuple[float, list[Array]]
+    """MMD under the product of two mixtures. Each list has the features', then the predictions'."""
+    kernels = [np.exp(-r[:, None, None] * d).sum(axis=0) for r, d in zip(rates, distances)]
+    sides = [
+        mmd(rows[i], distances[i], weights * kernels[1 - i], rates[i], np.ones(len(rates[i])))
+        for i in (0, 1)
+    ]
+    return sides[0][0], [gradient for _, gradient in sides]
+
+
+def coral(source, target):
+    # type: (Array, Array) -> tuple[float, Array]
+    gap, width = np.atleast_2d(np.cov(source.T) - np.cov(target.T)), source.shape[1]
+    slopes = [(x - x.mean(axis=0)).dot(gap) / (len(x) - 1) / width**2 for x in (source, target)]
+    return float((gap**2).sum() / (4 * width**2)), np.vstack([slopes[0], -slopes[1]])
+
+
+def certainty_weights(logits):
+    # type: (Array) -> Array
+    logs = log_softmax(logits)
+    return np.asarray(1 + np.exp((np.exp(logs) * logs).sum(axis=1, keepdims=True)))
+
+
+def class_confusion(logits, weights):
+    # type: (Array, Array) -> tuple[float, Array]
+    """MCC, and its gradient with the rows' weights held constant."""
+    p = np.exp(log_softmax(logits)) + 1e-300
+    confusion = (weights * p).T.dot(p)
+    sizes = confusion.sum(axis=1)
+    kept = confusion.diagonal() / sizes
+    slopes = weights * p / sizes * (kept - 2 * p) / len(sizes)
+    return float(1 - kept.mean()), slopes - p * slopes.sum(axis=1, keepdims=True)
+
+
 def solve_kernel_weights(discrepancies, covariance, betas):
     # type: (Array, Array, Array) -> Array
     """min b'(Q + 0.001 I)b with d'b = 1 and b >= 0, scaled to sum to 1; `betas` if no d is positive.
@@ -144,6 +179,13 @@ def rows_of(blob):
     return np.array(blob.data, float).reshape(blob.shape[0], -1)
 
 
+def hand_down(gradient, propagate_down, bottom, first):
+    # type: (Array, Sequence[bool], Blobs, int) -> None
+    for index, part in enumerate(np.split(gradient, [bottom[first].shape[0]]), first):
+        if len(part) and propagate_down[index]:
+            bottom[index].diff[...] = part.reshape(bottom[index].diff.shape)
+
+
 class Loss(caffe.Layer):  # type: ignore[misc]
     """Reads param_str. A tuple among the defaults lists a field's values, the default first."""
 
@@ -162,6 +204,16 @@ class Loss(caffe.Layer):  # type: ignore[misc]
         # type: (Blobs, Blobs) -> None
         for index in range(len(top)):  # Stock pycaffe's blob lists cannot be iterated.
             top[index].reshape()
+
+    def backward(self, top, propagate_down, bottom):
+        # type: (Blobs, Sequence[bool], Blobs) -> None
+        """From `gradient`, which has the rows of the first bottom, or of the first two."""
+        hand_down(top[0].diff * self.gradient, propagate_down, bottom, 0)
+
+    def random_key(self):
+        # type: () -> int
+        """From Caffe's seeded generator where pycaffe offers it, and from NumPy's in stock Caffe."""
+        return int(caffe.random_key() if hasattr(caffe, "random_key") else np.random.randint(2**31))
 
 
 class MMDLoss(Loss):
@@ -204,13 +256,6 @@ class MMDLoss(Loss):
             self.learn(((kernels - 1) * weights).sum(axis=(1, 2)), np.cov(terms))
         top[0].data[...], self.gradient = mmd(rows, distances, weights, rates, self.betas)
 
-    def backward(self, top, propagate_down, bottom):
-        # type: (Blobs, Sequence[bool], Blobs) -> None
-        parts = np.split(top[0].diff * self.gradient, [bottom[0].shape[0]])
-        for side, part in enumerate(parts):
-            if propagate_down[side]:
-                bottom[side].diff[...] = part.reshape(bottom[side].diff.shape)
-
     def learn(self, discrepancies, covariance):
         # type: (Array, Array) -> None
         self.recent.append(np.vstack([discrepancies, covariance]))
@@ -218,11 +263,6 @@ class MMDLoss(Loss):
             mean = np.mean(self.recent, axis=0)
             self.betas = solve_kernel_weights(mean[0], mean[1:], self.betas)
             self.recent = []
-
-    def random_key(self):
-        # type: () -> int
-        """From Caffe's seeded generator where pycaffe offers it, and from NumPy's in stock Caffe."""
-        return int(caffe.random_key() if hasattr(caffe, "random_key") else np.random.randint(2**31))
 
     def save_state(self):
         # type: () -> list[float]
@@ -293,7 +333,77 @@ class EntropyLoss(Loss):
         )
         top[0].data[...], self.gradient = factor * value, factor * gradient
 
+
+class JMMDLoss(Loss):
+    """Bottoms: source and target features, and source and target probabilities."""
+
+    def setup(self, bottom, top):
+        # type: (Blobs, Blobs) -> None
+        self.options = self.configure(
+            kernel_num=5,
+            kernel_mul=2,
+            fix_gamma=False,
+            label_kernel_num=5,
+            label_kernel_mul=2,
+            sigma=0,
+            auto_sigma=False,
+            label_back_propagate=False,
+            label_kernel_mode=("PROB_RBF",),
+            estimator=("LINEAR", "UNBIASED", "BIASED"),
+        )
+        self.bandwidth = 0.0
+
+    def forward(self, bottom, top):
+        # type: (Blobs, Blobs) -> None
+        options, sources, targets = self.options, bottom[0].shape[0], bottom[1].shape[0]
+        rows = [np.vstack([rows_of(bottom[i]), rows_of(bottom[i + 1])]) for i in (0, 2)]
+        distances = [squared_distances(each) for each in rows]
+        if not (options["fix_gamma"] and self.bandwidth):
+            self.bandwidth = bandwidth_of(distances[0], "MEAN")
+        sigma = bandwidth_of(distances[1], "MEAN") if options["auto_sigma"] else options["sigma"]
+        rates = [
+            kernel_rates(self.bandwidth, options["kernel_num"], options["kernel_mul"]),
+            kernel_rates(sigma, options["label_kernel_num"], 1 / options["label_kernel_mul"]),
+        ]
+        key = self.random_key() if options["estimator"] == "LINEAR" else 0
+        quadruples = draw_quadruples(key, sources, targets)
+        weights = pair_weights(options["estimator"], sources, targets, quadruples)
+        value, self.gradients = jmmd(rows, distances, rates, weights)
+        for index in range(len(top)):
+            top[index].data[...] = value
+
     def backward(self, top, propagate_down, bottom):
         # type: (Blobs, Sequence[bool], Blobs) -> None
-        if propagate_down[0]:
-            bottom[0].diff[...] = top[0].diff * self.gradient
+        hand_down(top[0].diff * self.gradients[0], propagate_down, bottom, 0)
+        weight = top[len(top) - 1].diff * self.options["label_back_propagate"]
+        hand_down(weight * self.gradients[1], propagate_down, bottom, 2)
+
+    def save_state(self):
+        # type: () -> list[float]
+        return [self.bandwidth]
+
+    def load_state(self, values):
+        # type: (list[float]) -> None
+        self.bandwidth = values[0]
+
+
+class CORALLoss(Loss):
+    """Bottoms: source features, target features."""
+
+    def forward(self, bottom, top):
+        # type: (Blobs, Blobs) -> None
+        top[0].data[...], self.gradient = coral(rows_of(bottom[0]), rows_of(bottom[1]))
+
+
+class MCCLoss(Loss):
+    """Bottom: logits."""
+
+    def setup(self, bottom, top):
+        # type: (Blobs, Blobs) -> None
+        self.temperature = self.configure(temperature=2.5)["temperature"]
+
+    def forward(self, bottom, top):
+        # type: (Blobs, Blobs) -> None
+        logits = rows_of(bottom[0]) / self.temperature
+        top[0].data[...], gradient = class_confusion(logits, certainty_weights(logits))
+        self.gradient = gradient / self.temperature

@@ -11,6 +11,7 @@ from ..data_prep.support.errors import InputError, listed
 from .backbones import BACKBONES, FEATURES, bottleneck_head
 from .methods import needs
 from .nets import deploy_net, train_val_net
+from .own_methods import OwnMethod, blaming
 from .recipe import Recipe
 from .solver import solver
 
@@ -73,9 +74,10 @@ def check(recipe: Recipe) -> None:
 
 def prototxts(recipe: Recipe) -> dict[str, str]:
     check(recipe)
-    messages = {
-        "solver": solver(recipe),
-        "train_val": train_val_net(recipe),
-        "deploy": deploy_net(recipe),
-    }
-    return {f"{name}.prototxt": readable(message) for name, message in messages.items()}
+    with blaming(method := recipe.settings.method):
+        net = train_val_net(recipe)
+    messages = {"solver": solver(recipe), "train_val": net, "deploy": deploy_net(recipe)}
+    files = {f"{name}.prototxt": readable(message) for name, message in messages.items()}
+    if isinstance(method, OwnMethod):
+        files[f"{method.module}.py"] = method.code.decode(errors="surrogateescape")
+    return files

@@ -105,7 +105,12 @@ def training_net(recipe: Recipe) -> Any:
         term.add(head, weight)
     withheld = {"loss_param": {"ignore_label": UNLABELLED}} if recipe.source_labels else {}
     net.add("class_loss", L.SoftmaxWithLoss(head.source_scores(), labels, **withheld))
-    return net.spec.to_proto()
+    proto = net.spec.to_proto()
+    read = {name for layer in proto.layer for name in layer.bottom}
+    halves = (name for layer in proto.layer if layer.type == "Slice" for name in layer.top)
+    if unread := [name for name in halves if name not in read]:  # Caffe would log every value.
+        proto.layer.add(name="unread", type="Silence", bottom=unread)
+    return proto
 
 
 def testing_net(recipe: Recipe) -> Any:

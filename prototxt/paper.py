@@ -62,7 +62,7 @@ GRIDS = {
 
 def task_weights(method: str, dataset: str | None, source: str) -> dict[str, float]:
     """A method's usual loss weights on one of the paper's tasks; or, without a data set, on any."""
-    own = SOURCE_WEIGHTS.get(source, {}) if dataset and method in PAPER_METHODS else {}
+    own = SOURCE_WEIGHTS.get(source, {}) if dataset in DATASETS and method in PAPER_METHODS else {}
     return {name: own.get(name, value) for name, value in default_weights(method).items()}
 
 

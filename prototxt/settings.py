@@ -10,7 +10,17 @@ import numpy as np
 
 from ..data_prep.support.errors import InputError
 from .backbones import BACKBONES, DEFAULT_BACKBONE
-from .methods import METHODS, PLUS, WEIGHTS, default_weights, has_teacher, weights_of
+from .methods import (
+    METHODS,
+    PLUS,
+    WEIGHTS,
+    default_weights,
+    find_method,
+    has_teacher,
+    has_terms,
+    terms_of,
+    weights_of,
+)
 from .terms import CONVENTIONS, Term
 
 NONE = "none"
@@ -55,10 +65,10 @@ def flag(name: str) -> str:
 
 @dataclass(frozen=True)
 class Settings:
-    method: str = setting(PLUS, "which losses join cross-entropy", choices=METHODS)
+    method: str = setting(PLUS, f"{', '.join(METHODS)}, or a .py file", metavar="NAME")
     backbone: str = setting(
         None,
-        f"{', '.join(BACKBONES)}; for adapt, {DEFAULT_BACKBONE} unless the inputs are features",
+        f"{', '.join(BACKBONES)}; by default {DEFAULT_BACKBONE} for images, and caffenet for the paper's nets",
         choices=BACKBONES,
         metavar="NAME",
     )
@@ -95,6 +105,8 @@ class Settings:
             value = getattr(self, each.name)
             if each.name == "loss_weights":
                 value = {name: number(name, x, 0, float) for name, x in value.items()}
+            elif each.name == "method":
+                value = find_method(value)
             else:
                 value = checked(each.name, value, each.default, each.metadata)
             object.__setattr__(self, each.name, value)
@@ -106,7 +118,7 @@ class Settings:
         methods = methods or [self.method]
         weights = weights_of(*methods)
         unused = dict.fromkeys(self.loss_weights.keys() - weights.keys(), True) | {
-            "conventions": self.conventions and not weights,
+            "conventions": self.conventions and not weights.keys() & {"mmd", "entropy"},
             "numpy_layers": self.numpy_layers and not weights,
             "unknown": self.unknown and not any(map(has_teacher, methods)),
             "tune": self.tune and not self.tuned,
@@ -128,8 +140,9 @@ class Settings:
             choices = ", ".join([NONE, *backbone.stages])
             raise InputError(f"For {self.backbone}, --freeze takes one of {choices}.")
         frozen_trunk = backbone.stages[-1:] == (self.freeze or backbone.freeze,)
+        usual = default_weights(self.method) if has_terms(self.method) else self.loss_weights
         return replace(
-            self.for_method(self.method, default_weights(self.method)),
+            self.for_method(self.method, usual),
             iterations=self.iterations or backbone.iterations,
             freeze=self.freeze or backbone.freeze,
             conventions=self.conventions or backbone.conventions,
@@ -160,7 +173,7 @@ class Settings:
     @property
     def terms(self) -> dict[Term, float]:
         every = {
-            t: self.loss_weights[t.weight.name] if t.weight else 1 for t in METHODS[self.method]
+            t: self.loss_weights[t.weight.name] if t.weight else 1 for t in terms_of(self.method)
         }
         return {term: weight for term, weight in every.items() if weight}
 

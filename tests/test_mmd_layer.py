@@ -1,9 +1,21 @@
 import itertools
 import json
+import re
 
 import numpy as np
 import pytest
-from helpers import assert_close, backward, blobs, finite_differences, forward, layer, make_net
+from helpers import (
+    assert_close,
+    backward,
+    blobs,
+    edit,
+    finite_differences,
+    forward,
+    layer,
+    make_net,
+    run_caffe,
+    small_nets,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
@@ -208,3 +220,14 @@ def test_kernel_weights_solve_the_papers_program(seed, kernels):
 def test_refusals_name_the_layer(source, target, options, message):
     with pytest.raises(caffe.Error, match=f"Layer 'MMDLossloss': .*{message}"):
         mmd_net(np.zeros(source), np.zeros(target), **options)
+
+
+def test_learned_kernel_weights_are_logged(domains, tmp_path):
+    solver = small_nets(domains, tmp_path, "--method", "dan")
+    edit(
+        tmp_path / "train_val.prototxt",
+        "kernel_weights: SUM",
+        "kernel_weights: LEARNED learn_interval: 3",
+    )
+    lines = re.findall(r"Kernel weights of mmd_fc7:(.*)", run_caffe("train", "-solver", solver))
+    assert [sum(map(float, line.split())) for line in lines] == pytest.approx([1, 1], abs=1e-4)

@@ -98,6 +98,22 @@ def dan(weight):
     )
 
 
+def jan(weight):
+    """Its JMMDLoss also takes the source's labels, and has a top for each gradient."""
+    fields = (
+        "kernel_num: 5 kernel_mul: 2.0 label_kernel_num: 1 label_kernel_mul: 2.0 fix_gamma: false "
+    )
+    fields += "sigma: 1.3 auto_sigma: false label_kernel_mode: PROB_RBF label_back_propagate: true"
+    rest = f"loss_weight: {weight} loss_weight: {weight} jmmd_param {{ {fields} }} {TRAIN}"
+    return (
+        two_streams()
+        + layer("SoftmaxWithLoss", "zs y", "class_loss", TRAIN)
+        + layer("Softmax", "zs", "ps", TRAIN)
+        + layer("Softmax", "zt", "pt", TRAIN)
+        + layer("JMMDLoss", "fs ft ps pt y", "jmmd label_jmmd", rest)
+    )
+
+
 def rtn(weight):
     """The entropy has a negative weight behind a gradient reversal, and so is minimised."""
 
@@ -147,7 +163,7 @@ def train(net, *flags):
     return logged_curves(Path())
 
 
-@pytest.mark.parametrize(("net", "term"), [(dan, "mmd"), (rtn, "entropy")])
+@pytest.mark.parametrize(("net", "term"), [(dan, "mmd"), (jan, "jmmd"), (rtn, "entropy")])
 def test_nets_in_the_originals_manner_train_and_adapt(lists, net, term):
     plain, adapted = train(net(0)), train(net(0.1))
     assert adapted["accuracy"][200] > 0.9 > adapted["accuracy"][0]

@@ -37,6 +37,7 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **more: Any) -> None:
         super().__init__(allow_abbrev=False, **more)
+        self.suggest_on_error = True
         self.register("action", None, Once)
 
     def path(self, name: str, metavar: str, meaning: str, **more: Any) -> None:
@@ -54,6 +55,10 @@ class Parser(argparse.ArgumentParser):
     def skip_bad(self) -> None:
         self.switch("--skip-bad", "leave out images that cannot be read")
 
+    def scheduler(self) -> None:
+        meaning = "spread the images over this Dask scheduler's workers"
+        self.add_argument("--scheduler", metavar="ADDRESS", help=meaning)
+
     def domains(self, kinds: str = IMAGES, several: bool = False) -> None:
         rules, more = (
             {"required": True, "action": "append" if several else None},
@@ -69,9 +74,10 @@ class Parser(argparse.ArgumentParser):
         add = self.add_argument_group("training").add_argument
         for name in (name for name in SETTINGS if name not in without):
             if name in WEIGHTS:
-                add(
-                    flag(name), dest=name, type=float, metavar="X", help=f"the {name} loss's weight"
+                meaning = (
+                    "a baseline's weight" if name == "trade_off" else f"the {name} loss's weight"
                 )
+                add(flag(name), dest=name, type=float, metavar="X", help=meaning)
                 continue
             rules, default = dict(FLAGGED[name].metadata), defaults.get(name, FLAGGED[name].default)
             if isinstance(default, bool):

@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import replace
 
+from ...prototxt.own_methods import OwnMethod
 from ...prototxt.settings import Settings
 from ..original.job import Job
 from ..runs.recipes import with_weights_in_models, write_nets
@@ -35,6 +36,8 @@ def run(given: Arguments) -> None:
         settings.require_used()
         recipe = write_nets(given.source, given.target, given.out, settings, given.unlabelled)
         train = f"caffe train -solver {shlex.quote(str(given.out / 'solver.prototxt'))}"
+        if isinstance(settings.method, OwnMethod):
+            train = f"PYTHONPATH={shlex.quote(str(given.out))} {train}"
         print(settings_line(recipe.settings))
     if not recipe.weights and recipe.settings.frozen:
         print("The frozen layers will keep their random weights.")

@@ -58,6 +58,10 @@ class CaffeProcess:
         start, (reading, writing) = newest_snapshot(folder), os.pipe()
         flags = ["-solver=solver.prototxt", f"-snapshot_seconds={SNAPSHOT_SECONDS}"]
         flags += [f"-snapshot=snapshot_iter_{start}.solverstate"] * bool(start)
+        environment = {**os.environ, **LOGGING, **self.environment}
+        if any(folder.glob("method_*.py")):  # for the Python layers of a user's method
+            paths = filter(None, (".", environment.get("PYTHONPATH")))
+            environment |= {"PYTHONPATH": os.pathsep.join(paths), "PYTHONDONTWRITEBYTECODE": "1"}
         with (
             open(reading) as lines,
             open(writing) as caffes_end,
@@ -68,7 +72,7 @@ class CaffeProcess:
                 [*COMMAND, *flags, f"-events=/dev/fd/{writing}"],
                 cwd=folder,
                 stderr=log,
-                env={**os.environ, **LOGGING, **self.environment},
+                env=environment,
                 pass_fds=[writing, *self.locks],
             ) as process,
             ThreadPoolExecutor(1) as reader,

@@ -79,7 +79,9 @@ def write_nets(
     except InputError:
         require_same_numbers(stored_folders(sources, None), stored_folders(targets, None), target)
     recipe = recipe_for(sources, targets, out.absolute(), with_weights_in_models(settings))
-    files = {name: text.encode() for name, text in prototxts(recipe).items()} | fixed_files(recipe)
+    files = {
+        name: text.encode(errors="surrogateescape") for name, text in prototxts(recipe).items()
+    } | fixed_files(recipe)
     for name, content in files.items():
         if (path := out / name).exists() and path.read_bytes() != content:
             raise InputError(f"{path} exists, and differs. Remove it, or choose another folder.")

@@ -17,9 +17,8 @@ from ...data_prep.database import Positive
 from ...data_prep.image_sets import ImageSet
 from ...data_prep.support.cache import file_hash
 from ...data_prep.support.json_files import damaged, read_json
-from ...prototxt.methods import PLUS
+from ...prototxt.methods import PLUS, default_weights
 from ...prototxt.nets import int8_layers, transform
-from ...prototxt.paper import DATASETS
 from ...prototxt.recipe import Recipe
 from ...prototxt.settings import NONE, Settings
 
@@ -94,6 +93,9 @@ class Description(TypedDict):
     image_shape: Annotated[list[Positive], msgspec.Meta(min_length=3, max_length=3)]
     transform: Transform
     versions: dict[str, str]
+    usual_weights: NotRequired[
+        dict[str, float]
+    ]  # the method's; a user's code is not run again for them
     columns: NotRequired[list[str]]
     int8_layers: NotRequired[list[str]]
     numbered_folders: NotRequired[dict[str, Annotated[str, msgspec.Meta(pattern=r"^\d+$")]]]
@@ -167,6 +169,7 @@ def describe(recipe: Recipe, identity: Identity, source: ImageSet, task: Json | 
         "format": FORMAT,
         "settings": identity.to_json(),
         "task": task or dict(zip(("source", "target"), names, strict=True)),
+        "usual_weights": default_weights(recipe.settings.method),
         "classes": recipe.classes,
         "source_class_sizes": [sizes[label] for label in range(len(recipe.classes))],
         "image_shape": recipe.target.shape,
@@ -186,7 +189,7 @@ def read_description(folder: Path) -> tuple[Json, Identity]:
     except (LookupError, ValueError, TypeError, AttributeError) as error:
         raise damaged(path, f"in its settings, {error!r}") from None
     task = stored["task"]
-    if task.get("dataset") not in (None, *DATASETS) or not task.keys() >= {"source", "target"}:
+    if not task.keys() >= {"source", "target"}:
         raise damaged(path, "its task is unknown")
     if len(set(stored["classes"])) != len(stored["source_class_sizes"]):
         raise damaged(path, "its classes and their sizes do not match")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ...data_prep.samples import UNKNOWN
 from ...data_prep.support.errors import listed
 from ...prototxt.backbones import FEATURES
+from ...prototxt.baselines import BASELINES
 from ...prototxt.methods import WEIGHTS
 from ...prototxt.settings import Settings
 from .evaluation import Evaluation
@@ -26,7 +27,8 @@ def weighting(weights: Mapping[str, float]) -> str:
 
 def settings_line(settings: Settings) -> str:
     line = f"{settings.method} on {settings.backbone}, {settings.iterations} iterations"
-    losses = f", {settings.conventions} conventions; {weighting(settings.loss_weights)}"
+    conventions = f", {settings.conventions} conventions" * (settings.method not in BASELINES)
+    losses = f"{conventions}; {weighting(settings.loss_weights)}"
     return line + losses * any(settings.loss_weights.values())
 
 

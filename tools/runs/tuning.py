@@ -15,6 +15,7 @@ def candidates(settings: Settings, tuned: Collection[str]) -> list[Mapping[str, 
     found = [usual := settings.loss_weights]
     for (mmd, confusion), entropy in product(ALIGNMENTS, ENTROPIES):
         point = {"mmd": mmd, "confusion": confusion, "entropy": entropy}
+        point["trade_off"] = mmd * usual.get("trade_off", 0)
         weights = {n: float(point.get(n, x)) if n in tuned else x for n, x in usual.items()}
         found += [weights] * (weights not in found)
     return found

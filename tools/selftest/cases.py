@@ -86,6 +86,17 @@ def other_layers() -> Iterator[Case]:
     yield single("InnerProduct", (1001, 700), num_output=196)
     yield single("InnerProduct", (67, 2052), num_output=1028)
     yield single("InnerProduct", (130, 2049), num_output=1027, bias_term=False)
+    for shape in ((24, 300), (8, 1400)):  # The solver's update forms the second's gradient itself.
+        yield Case(
+            f"InnerProduct with a gradient of mostly zeros {shape}",
+            lambda x: L.Pooling(
+                L.Reshape(L.InnerProduct(x, num_output=200), shape={"dim": [0, 1, 8, 25]}),
+                pool="MAX",
+                kernel_size=2,
+                stride=3,
+            ),
+            [shape],
+        )
     yield Case(
         "Fused ReLU",
         lambda x: L.ReLU(L.InnerProduct(x, num_output=9), in_place=True),
@@ -136,6 +147,16 @@ def adaptation_layers() -> Iterator[Case]:
         [(6, 5, 2)],
         twin=False,
     )
+    for more in (
+        {"label_kernel_num": 1, "sigma": 60, "label_back_propagate": True, "estimator": "UNBIASED"},
+        {"kernel_num": 4, "auto_sigma": True},
+    ):
+        fields = {"label_kernel_mode": "PROB_RBF", **more}
+        yield single(
+            "JMMDLoss", (40, 70), (33, 70), (40, 9), (33, 9), twin=False, jmmd_param=fields
+        )
+    yield single("CORALLoss", (40, 70), (33, 70), twin=False, loss_weight=0.7)
+    yield single("MCCLoss", (21, 45), twin=False, loss_weight=0.7)
     yield single("SoftLabelLoss", (21, 45), (21, 45, 1, 1), twin=False, loss_weight=0.7)
     yield single("OuterProduct", (5, 7), (5, 300), twin=False)
     yield single("GradientScaler", (5, 7), twin=False)
