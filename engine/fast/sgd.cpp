@@ -6,9 +6,9 @@
 #include "engine/fast/arrays.hpp"
 #include "engine/fast/buffer.hpp"
 #include "engine/fast/fast_layer.hpp"
-#include "engine/fast/gemm.hpp"
 #include "engine/fast/gpu_sgd.hpp"
 #include "engine/fast/layout.hpp"
+#include "engine/fast/sparse_gemm.hpp"
 
 namespace caffe::fast {
 namespace {
@@ -38,8 +38,8 @@ struct Product : Deferred {
         columns(columns) {}
 
   void Tile(int row, int column, int height, int width, float* out) const {
-    Gemm(height, width, samples, Matrix{left.data(), rows}.transposed().from(row, 0),
-         Matrix{right.data(), columns}.from(0, column), out, width);
+    SparseGemm(height, width, samples, Matrix{left.data(), rows}.transposed().from(row, 0),
+               Matrix{right.data(), columns}.from(0, column), out, width);
   }
   void Settle(void* host) const override { Tile(0, 0, rows, columns, static_cast<float*>(host)); }
 
@@ -112,8 +112,8 @@ void AddProductToDiff(const float* left, const float* right, int samples, Blob<f
     return param->diff()->Defer(boost::make_shared<Product>(left, right, samples, rows, columns));
   }
   float* diff = cleared ? Diff(param).Overwrite(Layout::kPlain) : param->mutable_cpu_diff();
-  Gemm(rows, columns, samples, Matrix{left, rows}.transposed(), {right, columns}, diff, columns,
-       !cleared);
+  SparseGemm(rows, columns, samples, Matrix{left, rows}.transposed(), {right, columns}, diff,
+             columns, !cleared);
 }
 
 vector<bool> Update(SGDSolver<float>* solver, float rate) {
