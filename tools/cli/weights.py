@@ -10,7 +10,7 @@ from .arguments import Arguments, Parser
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("backbone", choices=DOWNLOADS)
-    kinds = "a .caffemodel, .pth, .safetensors or .npz, or a transformer's folder"
+    kinds = "a .caffemodel, .pth, .safetensors or .npz; CaffeNet's .onnx or .npy; or a transformer's folder"
     parser.path("--from", "PATH", f"{kinds}, in place of the download", dest="source")
     parser.path("--out", "FILE", "default: models/BACKBONE.caffemodel")
 

@@ -20,6 +20,7 @@ from ...prototxt.backbones import BACKBONES, Backbone
 from ...prototxt.blocks import Builder, stage_of
 from ...prototxt.settings import Settings
 from ...prototxt.transformer import TRANSFORMERS, Transformer
+from .caffenet_weights import READERS, Layers, caffenet_layers
 from .checkpoints import Arrays, read_arrays
 from .download import HubFile, WebFile
 from .forward import open_net, quiet
@@ -71,8 +72,6 @@ TORCHVISION_ALEXNET = {
     "fc6": "classifier.1",
     "fc7": "classifier.4",
 }
-
-Layers = dict[str, list[Any]]  # each layer's blobs
 
 
 def layers_in(model: Path) -> list[str]:
@@ -163,6 +162,8 @@ def backbone_in(backbone: str, source: Path | None) -> str:
 
 
 def foreign_layers(backbone: str, source: Path) -> Layers:
+    if backbone == "caffenet":
+        return caffenet_layers(source)
     arrays = read_folder(source) if source.is_dir() else read_arrays(source)
     if not isinstance(model := BACKBONES[backbone].trunk, Transformer):
         return CONVERTERS[backbone](arrays)
@@ -173,7 +174,8 @@ def foreign_layers(backbone: str, source: Path) -> Layers:
 
 
 def convert(backbone: str, source: Path) -> Any:
-    native = source.suffix == ".caffemodel" or backbone == "caffenet"
+    suffix = source.suffix.lower()
+    native = suffix not in READERS if backbone == "caffenet" else suffix == ".caffemodel"
     layers = {} if native else foreign_layers(backbone, source)
     found = layers_in(source) if native else list(layers)
     net = backbone_net(backbone, loadable(backbone, source, found)[-1])
@@ -189,7 +191,8 @@ def convert(backbone: str, source: Path) -> Any:
                 raise InputError(f"{source}: {name} has the shapes {shapes}, not {wanted}.")
             for blob, values in zip(blobs, layers[name], strict=True):
                 blob.data[...] = values
-        fold_input(net, BACKBONES[backbone])
+        if backbone != "caffenet":  # Its conversions keep Caffe's input.
+            fold_input(net, BACKBONES[backbone])
     for name, blobs in net.params.items():
         if not all(np.isfinite(blob.data).all() for blob in blobs):
             raise InputError(f"{source}: {name} holds NaN or infinity.")
