@@ -166,43 +166,35 @@ class Study:
 
     def labels(self) -> None:
         """Gains on the images that were not labelled: with suggested labels, and with random ones."""
-        row(
-            "Backbone",
-            "Task",
-            "No labels",
-            *(f"{n} {how}" for n in COUNTS for how in ("suggested", "random")),
-        )
-        first = [case for case in self.whole if not case.seed]
-        cases = [
-            c
-            for c in first
-            if c.task in (("webcam", "amazon"), ("aid", "nwpu"), ("mnist", "mnist_m"))
-        ]
-        cases += [replace(c, backbone="resnet50") for c in first if c.folder.name == "digits"]
-        for case, alone in zip(cases, outcomes(cases, self.out), strict=True):
-            target = case.sets()[1]
-            sample = np.array(target.sample(CANDIDATES))
-            best = sample[
-                worth_labelling(
-                    features(case, target, {})[sample], alone.confidence[sample], max(COUNTS)
-                )
-            ]
-            drawn = np.random.default_rng(0).permutation(len(alone.truth))
-            variants = [
-                replace(case, labelled=tuple(x[:n].tolist())) for n in COUNTS for x in (best, drawn)
-            ]
-            gains = (
-                np.delete(
-                    1.0 * (x.truth == x.predicted) - (x.truth == alone.predicted), c.labelled
-                ).mean()
-                for c, x in zip(variants, outcomes(variants, self.out), strict=True)
+        columns = [f"{n} {how}" for n in COUNTS for how in ("suggested", "random")]
+        row("Backbone", "Task", "No labels", *columns)
+        usual = (("webcam", "amazon"), ("aid", "nwpu"), ("mnist", "mnist_m"))
+        cases = [case for case in self.whole if case.task in usual]
+        cases += [replace(case, backbone="resnet50") for case in self.of("digits")]
+        errors = []
+        for first in (case for case in cases if not case.seed):
+            seeds = [case for case in cases if replace(case, seed=0) == first]
+            figures = np.array(
+                [self.gains(*x) for x in zip(seeds, outcomes(seeds, self.out), strict=True)]
             )
-            row(
-                case.backbone,
-                " → ".join(case.task),
-                alone.accuracy,
-                *(f"{100 * x:+.1f}" for x in gains),
-            )
+            errors.append(figures[:, 1])
+            alone, *gains = figures[:, 0].mean(axis=0)
+            row(first.backbone, " → ".join(first.task), alone, *(f"{100 * x:+z.1f}" for x in gains))
+        row("Error of the estimate", "", *np.nanmean(np.concatenate(errors), axis=0))
+
+    def gains(self, case: Case, alone: Outcome) -> list[list[float]]:
+        """The accuracy without labels, and each gain; then how far each estimate is off."""
+        target = case.sets()[1]
+        sample = np.array(target.sample(CANDIDATES))
+        rows = features(case, target, {})[sample]
+        best = sample[worth_labelling(rows, alone.confidence[sample], max(COUNTS))]
+        drawn = np.random.default_rng(case.seed).permutation(len(alone.truth))
+        chosen = [tuple(x[:n].tolist()) for n in COUNTS for x in (best, drawn)]
+        runs = outcomes([replace(case, labelled=places) for places in chosen], self.out)
+        changes = (1.0 * (x.truth == x.predicted) - (x.truth == alone.predicted) for x in runs)
+        gains = [np.delete(x, places).mean() for x, places in zip(changes, chosen, strict=True)]
+        made = [(x.result["estimated_accuracy"], x.accuracy) for x in (alone, *runs)]
+        return [[alone.accuracy, *gains], [abs(e["value"] - x) if e else np.nan for e, x in made]]
 
     def terms(self) -> None:
         """The paper's losses beside the teacher's labels, on every other task."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from ..runs.validation import Validation, shortened
 from .calibration import softening
 from .constants import Constants
 from .embedding import CHUNK, WIDTH, Embedding
-from .teacher import Lesson, teach
+from .teacher import Lesson, teach, with_labels
 
 NOTES = "teacher.json"
 AXES_SAMPLE = 1024  # images of each domain that give the principal components
@@ -59,8 +60,11 @@ def material(
         np.concatenate([embedding.of(chunk) for chunk in each])
         for each in map(chunks, domains, picked)
     )
-    logits = np.stack(list(pair.outputs(plain, CLASSIFIER, weights, [(pair.target, pair.taught)])))
-    return source, labels[places], target, logits
+    return source, labels[places], target, first_logits(pair, plain, weights)
+
+
+def first_logits(pair: DomainPair, plain: Recipe, weights: Path) -> Array:
+    return np.stack(list(pair.outputs(plain, CLASSIFIER, weights, [(pair.target, pair.taught)])))
 
 
 def soft_labels(lesson: Lesson, recipe: Recipe) -> Array:
@@ -103,6 +107,26 @@ def first_net(validation: Validation) -> tuple[Recipe, Path]:
     return plain, validation.train(plain, "source-only", "Source only")
 
 
+def lesson_for(
+    validation: Validation, labels: Array, weights: Path, labelled: Mapping[int, int]
+) -> Lesson:
+    pair, settings, constants = validation.pair, validation.pair.recipe.settings, Constants()
+    plain = pair.recipe.with_settings(method="source-only")
+    source, labels, target, logits = material(pair, plain, weights, labels)
+    teach_from = partial(teach, source, labels, target, constants=constants, seed=settings.seed)
+    unaided = teach_from(logits)
+    if not labelled:
+        return unaided
+    if not unaided.trust and head_alone(pair) and not settings.tune:
+        # Without labels the run would be this net's, so that is what they must improve on.
+        folder = validation.folder / "whole"
+        plain = replace(plain, target=replace(plain.target, classes=()))
+        weights = pair.train(replace(plain, folder=folder, snapshots=folder), "Source only")
+        unaided = teach_from(logits := first_logits(pair, plain, weights))
+    given = np.array([labelled.get(index, UNLABELLED) for index in pair.taught])
+    return with_labels(unaided, teach_from(logits, given=given), given, constants)
+
+
 def with_teacher(validation: Validation, labelled: Mapping[int, int]) -> tuple[Recipe, Json]:
     """Writes the run's soft labels. Returns the recipe to go on with, and entries for result.json."""
     pair, recipe, folder = validation.pair, validation.pair.recipe, validation.folder
@@ -111,10 +135,7 @@ def with_teacher(validation: Validation, labelled: Mapping[int, int]) -> tuple[R
         short, weights = first_net(validation)
         # --tune scores on the held-out images, so their labels must not reach it by the teacher.
         labels = validation.kept_labels if recipe.settings.tune else pair.labels
-        given = np.array([labelled.get(i, UNLABELLED) for i in pair.taught]) if labelled else None
-        lesson = teach(
-            *material(pair, plain, weights, labels), Constants(), recipe.settings.seed, given
-        )
+        lesson = lesson_for(validation, labels, weights, labelled)
         pair.write_labels(soft_labels(lesson, recipe), recipe.folder / SOFT_LABELS)
         with atomic_write(recipe.folder / FIRST_GUESSES) as draft:
             ids = np.array([pair.target.ids[index] for index in pair.taught], bytes)

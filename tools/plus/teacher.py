@@ -47,6 +47,21 @@ def bootstrap(labels: Array, random: np.random.Generator) -> Array:
     return np.argsort(labels, kind="stable")[starts[labels] + random.integers(sizes[labels])]
 
 
+def with_labels(unaided: Lesson, lesson: Lesson, given: Array, constants: Constants) -> Lesson:
+    """The `lesson` from the `given` labels, with the estimate that they correct and narrow."""
+    # The labelled images are the doubtful ones, so their accuracy is not the target's. But they
+    # show by what factor the teacher's count of its own mistakes is off.
+    classes = lesson.probabilities.shape[1]
+    places = np.flatnonzero((given != UNLABELLED) & (given < classes))
+    wrong = np.sum(unaided.probabilities[places].argmax(axis=1) != given[places])
+    prior = constants.worth * (1 - unaided.accuracy) + 1
+    factor = (wrong + prior) / (np.sum(1 - unaided.confidences[places]) + prior)
+    accuracy = max(1 / classes, float(1 - factor * (1 - lesson.accuracy)))
+    unadapted = min(accuracy, lesson.unadapted * accuracy / lesson.accuracy)
+    sure = interval(accuracy, 1 / (1 / (constants.worth + len(places)) + 1 / len(given)))
+    return replace(lesson, accuracy=accuracy, interval=sure, unadapted=unadapted)
+
+
 def teach(
     source: Array,
     labels: Array,
@@ -58,36 +73,7 @@ def teach(
 ) -> Lesson:
     """The domains are embedded. The `logits` are for the target, and so are the labels that a user
     has `given`: UNLABELLED for most, and the number of classes for an unknown thing."""
-    unaided = lesson_from(
-        source, labels, target, logits, constants, seed, np.full(len(target), UNLABELLED)
-    )
-    if given is None:
-        return unaided
-    lesson = lesson_from(source, labels, target, logits, constants, seed, given)
-    # The labelled images are the doubtful ones, so their accuracy is not the target's. But they
-    # show by what factor the teacher's count of its own mistakes is off.
-    places, classes = (
-        np.flatnonzero((given != UNLABELLED) & (given < logits.shape[1])),
-        logits.shape[1],
-    )
-    wrong = np.sum(unaided.probabilities[places].argmax(axis=1) != given[places])
-    prior = constants.worth * (1 - unaided.accuracy) + 1
-    factor = (wrong + prior) / (np.sum(1 - unaided.confidences[places]) + prior)
-    accuracy = max(1 / classes, float(1 - factor * (1 - lesson.accuracy)))
-    unadapted = min(accuracy, lesson.unadapted * accuracy / lesson.accuracy)
-    sure = interval(accuracy, 1 / (1 / (constants.worth + len(places)) + 1 / len(target)))
-    return replace(lesson, accuracy=accuracy, interval=sure, unadapted=unadapted)
-
-
-def lesson_from(
-    source: Array,
-    labels: Array,
-    target: Array,
-    logits: Array,
-    constants: Constants,
-    seed: int,
-    given: Array,
-) -> Lesson:
+    given = np.full(len(target), UNLABELLED) if given is None else given
     (count, classes), guesses = logits.shape, logits.argmax(axis=1)
     neighbours = nearest_neighbours(target, constants.neighbours)
     familiar = familiarity(source, labels, target, guesses, neighbours)
