@@ -31,6 +31,7 @@ from .records import (
 STYLE: Any = {
     "text.parse_math": False,
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # Publishers refuse type 3.
     "svg.hashsalt": "c2dan",
     "font.size": 9,
     "axes.spines.top": False,
@@ -42,16 +43,20 @@ MOST_NAMED_CLASSES = 40
 class Picture(NamedTuple):
     caption: str
     source: str  # a data URL
+    name: str
+    pdf: bytes
 
 
-def as_picture(figure: Figure, caption: str) -> Picture:
-    svg = io.BytesIO()
+def as_picture(figure: Figure, caption: str, name: str = "") -> Picture:
+    """With a `name`, also as a PDF."""
+    svg, pdf = io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(svg, format="svg", metadata={"Date": None}, bbox_inches="tight")
-    return Picture(
-        caption, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-    )
+        if name:
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None}, bbox_inches="tight")
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return Picture(caption, source, name, pdf.getvalue())
 
 
 def accuracy_curves(runs: list[Run]) -> Picture:
@@ -67,7 +72,9 @@ def accuracy_curves(runs: list[Run]) -> Picture:
         )
     axes.set(xlabel="iteration", ylabel="target accuracy (%)")
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return as_picture(figure, "Accuracy during training, mean over seeds (as the paper's Figure 5)")
+    return as_picture(
+        figure, "Accuracy during training, mean over seeds (as the paper's Figure 5)", "accuracy"
+    )
 
 
 def loss_terms(run: Run) -> Picture:
@@ -77,7 +84,9 @@ def loss_terms(run: Run) -> Picture:
             axes.plot(*np.transpose(curve), label=name, linewidth=1)
     axes.set(xlabel="iteration", ylabel="loss, before weighting")
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return as_picture(figure, f"Each loss term of {trained([run])}, seed {run.settings.seed}")
+    return as_picture(
+        figure, f"Each loss term of {trained([run])}, seed {run.settings.seed}", "losses"
+    )
 
 
 def confusion_matrix(run: Run) -> Picture:
@@ -97,7 +106,9 @@ def confusion_matrix(run: Run) -> Picture:
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
         axes.set_yticks(range(len(names)), names, fontsize=7)
     axes.set(xlabel="predicted", ylabel="true")
-    return as_picture(figure, f"Confusion matrix of {trained([run])}, seed {run.settings.seed}")
+    return as_picture(
+        figure, f"Confusion matrix of {trained([run])}, seed {run.settings.seed}", "confusion"
+    )
 
 
 def embeddings(run: Run) -> Picture:
@@ -126,7 +137,7 @@ def embeddings(run: Run) -> Picture:
             yticks=[],
         )
     axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    return as_picture(figure, f"t-SNE of the two domains under {trained([run])}")
+    return as_picture(figure, f"t-SNE of the two domains under {trained([run])}", "tsne")
 
 
 def task_figures(runs: list[Run]) -> Iterator[Picture]:
@@ -172,4 +183,5 @@ def weight_sweeps(experiment: Experiment) -> Iterator[Picture]:
             yield as_picture(
                 figure,
                 f"Accuracy against {symbol} (as Figure 6). To choose a weight by it is to use an oracle.",
+                symbol,
             )

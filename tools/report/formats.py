@@ -1,7 +1,7 @@
 """Tables as Markdown, LaTeX and HTML. Every cell is text, whatever a class or a path is called."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from importlib import resources
 from typing import Any
 
@@ -17,8 +17,7 @@ LATEX = {
 } | {character: "\\" + character for character in "&%$#_{}"}  # fmt: skip
 
 
-def laid_out(table: Table, form: str, text: Callable[[str], str]) -> str:
-    header, *rows = ([*map(text, row)] for row in (table.header, *table.rows))
+def laid_out(header: list[str], rows: list[list[str]], form: str) -> str:
     sides = ["left", *["right"] * (len(header) - 1)]
     return tabulate(rows, header, form, disable_numparse=True, colalign=sides if rows else None)
 
@@ -27,15 +26,25 @@ def markdown(table: Table) -> str:
     def text(cell: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&$~#!]", r"\\\g<0>", " ".join(cell.split()))
 
-    return f"## {text(table.title)}\n\n{laid_out(table, 'pipe', text)}\n"
+    header, *rows = ([*map(text, row)] for row in (table.header, *table.rows))
+    return f"## {text(table.title)}\n\n{laid_out(header, rows, 'pipe')}\n"
 
 
 def latex(table: Table) -> str:
+    """It needs no package."""
+
     def text(cell: str) -> str:
         return cell.translate(str.maketrans(LATEX))
 
-    start = [r"\begin{table}[h]", rf"\caption{{{text(table.title)}}}", r"\centering\small"]
-    return "\n".join([*start, laid_out(table, "latex_raw", text), r"\end{table}", ""])
+    header = [*map(text, table.short_header or table.header)]
+    rows = [[text(cell.replace(" ± ", "±")) for cell in row] for row in table.rows]
+    for row, column in table.best:
+        rows[row][column] = rf"\textbf{{{rows[row][column]}}}"
+    start = [r"\begin{table}[h]", rf"\caption{{{text(table.caption or table.title)}}}"]
+    start += [rf"\label{{tab:{table.label}}}"] * bool(table.label)
+    size = r"\scriptsize" if len(header) > 7 else r"\small"
+    start += [rf"\centering{size}\setlength{{\tabcolsep}}{{3pt}}"]
+    return "\n".join([*start, laid_out(header, rows, "latex_raw"), r"\end{table}", ""])
 
 
 def page(preface: str, sections: Iterable[dict[str, Any]]) -> str:

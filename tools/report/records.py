@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import TypeVar
 
 from ...data_prep.support.atomic import DRAFT
 from ...data_prep.support.errors import InputError
@@ -17,14 +18,17 @@ from ..runs.run import Run
 from ..runs.schema import has_earlier_teacher
 
 EARLIER_WEIGHTS = {"mmd": 0.1, "confusion": 0.01, "entropy": 0.05}  # of release 0.1's c2dan-plus
-Key = TypeVar("Key", bound=Hashable)
 
 
-def grouped(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
+def grouped[Key: Hashable](runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
     groups: dict[Key, list[Run]] = {}
     for run in runs:
         groups.setdefault(key(run), []).append(run)
     return groups
+
+
+def slug(*words: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", " ".join(words).lower()))[:80]
 
 
 def task_of(run: Run) -> Task:
@@ -42,12 +46,13 @@ def percent(run: Run) -> float:
 
 def changed_weights(run: Run) -> dict[str, float]:
     """The loss weights that were asked for in place of the usual ones."""
-    usual = task_weights(
-        run.settings.method, run.description["task"].get("dataset"), task_of(run)[0]
-    )
+    method, dataset = run.settings.method, run.description["task"].get("dataset")
+    usual = run.description.get("usual_weights", {})
+    if method in METHODS:
+        usual = task_weights(method, dataset, task_of(run)[0])
     if has_earlier_teacher(run.description):
         usual = EARLIER_WEIGHTS
-    return {term: x for term, x in run.settings.loss_weights.items() if x != usual[term]}
+    return {term: x for term, x in run.settings.loss_weights.items() if x != usual.get(term)}
 
 
 def variant_of(run: Run, leave_out: str = "") -> str:
@@ -86,8 +91,9 @@ def by_variant(runs: Iterable[Run]) -> dict[str, list[Run]]:
 class Experiment:
     """Runs that differ only in task, variant and seed."""
 
-    dataset: str  # empty for users' own data
+    dataset: str  # empty for runs that are of no sweep
     runs: list[Run]
+    label: str  # for files and LaTeX; no other experiment in the report has it
 
     @property
     def title(self) -> str:
@@ -110,7 +116,7 @@ class Experiment:
 
     @property
     def tasks(self) -> list[Task]:
-        known = DATASETS[self.dataset].tasks if self.dataset else ()
+        known = DATASETS[self.dataset].tasks if self.dataset in DATASETS else ()
         present = set(map(task_of, self.runs))
         return [task for task in known if task in present] + sorted(present - set(known))
 
@@ -134,18 +140,16 @@ def find_experiments(folder: Path) -> list[Experiment]:
         if "run.json" in files and not place.endswith(DRAFT)
     )
     runs = [Run(path) for path in found if (path / "result.json").exists()]
-    if not runs:
-        raise InputError(f"{folder} holds no finished run.")
     if len(runs) < len(found):
         print(f"{len(found) - len(runs)} unfinished runs are left out.", file=sys.stderr)
     runs.sort(
         key=lambda run: (
-            list(METHODS).index(run.settings.method),
+            [*METHODS, run.settings.method].index(run.settings.method),
             variant_of(run),
             run.settings.seed,
         )
     )
-    experiments = []
+    experiments: list[Experiment] = []
     for _, group in sorted(grouped(runs, experiment_key).items()):
         for twins in grouped(
             group, lambda run: (task_of(run), variant_of(run), run.settings.seed)
@@ -159,5 +163,9 @@ def find_experiments(folder: Path) -> list[Experiment]:
                 raise InputError(
                     f"The runs of {task_name(task)} in {folder} were not all on the same images."
                 )
-        experiments.append(Experiment(group[0].description["task"].get("dataset", ""), group))
+        dataset = group[0].description["task"].get("dataset", "")
+        label = slug(dataset or task_name(task_of(group[0])), group[0].settings.backbone)
+        taken = {each.label for each in experiments}
+        label = next(x for n in count(1) if (x := label + f"-{n}" * (n > 1)) not in taken)
+        experiments.append(Experiment(dataset, group, label))
     return experiments

@@ -9,10 +9,10 @@ ITERATION = re.compile(r"\] Iteration (\d+)")
 OUTPUT = re.compile(r"\] +(?:Train|Test) net output #\d+: (\w+) = (\S+)")
 
 
-def logged_curves(folder: Path) -> Curves:
+def logged_curves(folder: Path, name: str = "train.log") -> Curves:
     curves: Curves = {}
     iteration = 0
-    for line in (folder / "train.log").read_text(errors="replace").split("\n"):
+    for line in (folder / name).read_text(errors="replace").split("\n"):
         if reached := ITERATION.search(line):
             iteration = int(reached[1])
         elif output := OUTPUT.search(line):
