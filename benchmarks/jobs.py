@@ -1,5 +1,6 @@
 """Training jobs for `caffe train`, in forms that both this build and stock Caffe can run."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +66,8 @@ def write_job(
 ) -> Path:
     """A solver that only trains: no test and no snapshot. It logs about ten times."""
     recipe = write_nets(source, target, folder, options)
+    param = solver(replace(recipe, scaling=None) if net else recipe)
     net = net or training_net(recipe)
-    param = solver(recipe)
     for field in ("net", "test_iter", "test_interval", "snapshot"):
         param.ClearField(field)
     param.display, param.snapshot_after_train = max(1, recipe.settings.iterations // 10), False

@@ -8,16 +8,23 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jobs import step_seconds, vgg_like, write_job
-from timing import HEADER, Finished, execute, row
+from timing import HEADER, Finished, execute, median_seconds, row
 
+from c2dan.data_prep.database import read_domain
 from c2dan.data_prep.datasets import digits
+from c2dan.data_prep.domains import open_domain
 from c2dan.data_prep.folders import read_folder
 from c2dan.data_prep.prepare import prepare
+from c2dan.prototxt.backbones import FEATURES
+from c2dan.prototxt.nets import training_net
 from c2dan.prototxt.settings import Settings
+from c2dan.tools.runs.recipes import recipe_for
 
 HERE, BIN = Path(__file__).parent, Path(sys.executable).parent
 STOCK_LAYERS = {"CAFFE_ENGINE": "stock"}
@@ -32,10 +39,16 @@ class Benchmarks:
             arguments.stock,
         )
         self.folder = folder
-        self.domains = [
-            prepare(read_folder(self.office / name), folder / name).path
-            for name in ("amazon", "webcam")
-        ]
+
+    @cached_property
+    def domains(self) -> list[Path]:
+        names = ("amazon", "webcam")
+        return [prepare(read_folder(self.office / x), self.folder / x).path for x in names]
+
+    @cached_property
+    def fonts(self) -> Path:
+        digits.write_fonts(self.folder / "fonts")
+        return prepare(read_folder(self.folder / "fonts"), self.folder / "digits", digits.SIDE).path
 
     def job(self, options: Settings, domains: Sequence[Path] = (), **rest: Any) -> Path:
         source, target = domains or self.domains
@@ -87,6 +100,22 @@ class Benchmarks:
                 self.pytorch("mmd", rows, width),
             )
 
+    def head(self) -> None:
+        """A sweep's step on stored features, as wide as DINOv2's, SigLIP's and ResNet-50's."""
+        random = np.random.default_rng(0)
+        for width in (384, 768, 2048):
+            labels = np.arange(1000) % 31
+            rows = random.normal(size=(31, width))[labels] + 3 * random.normal(size=(1000, width))
+            lmdb = open_domain((rows, labels), ()).database()
+            for method in ("source-only", "c2dan"):
+                recipe = recipe_for(
+                    *[read_domain(lmdb)] * 2, self.folder, Settings(method, FEATURES)
+                )
+                net = training_net(replace(recipe, cached=(lmdb,) * 3))
+                job = self.job(Settings(method, FEATURES, 1000), [lmdb] * 2, net=net)
+                ours = step_seconds(execute([BIN / "caffe", "train", "-solver", job]))
+                row(f"`{method}` on {width} features", ours, self.pytorch("head", width, method))
+
     def resnet(self) -> None:
         for batch in (1, 32):
             row(
@@ -136,14 +165,29 @@ class Benchmarks:
         if self.stock:
             self.convert("`c2dan prepare`, Office-31", ("amazon", "webcam", "dslr"), 1, 3)
 
+    def start(self) -> None:
+        options, fonts = Settings("c2dan", "small", iterations=1), [self.fonts] * 2
+        builds = [(BIN, False), *[(self.stock, True)] * bool(self.stock)]
+        ours, *stock = (
+            median_seconds(
+                partial(
+                    execute,
+                    [folder / "caffe", "train", "-solver", self.job(options, fonts, stock=plain)],
+                    peak=False,
+                )
+            )
+            for folder, plain in builds
+        )
+        row(
+            "Start-up and one step, demo net",
+            ours,
+            dict.fromkeys(["stock build"] * len(stock), *stock),
+        )
+
     def untuned(self) -> None:
-        digits.write_fonts(self.folder / "fonts")
-        fonts = prepare(
-            read_folder(self.folder / "fonts"), self.folder / "digits", digits.SIDE
-        ).path
         demo = Settings("c2dan", "small", iterations=500)
         cases: dict[str, dict[str, Any]] = {
-            "demo net": {"options": demo, "domains": (fonts, fonts)},
+            "demo net": {"options": demo, "domains": [self.fonts] * 2},
             "CaffeNet, 7 + 5": {"options": replace(STEP, batch=(7, 5))},
             "VGG-like net": {"options": STEP, "net": vgg_like(self.domains[0])},
         }
@@ -160,6 +204,8 @@ class Benchmarks:
                 self.pycaffe("step", job),
                 {"stock layers": self.pycaffe("step", job, environment=STOCK_LAYERS)},
             )
+            if name == "demo net":
+                continue
             ours, stock = self.train(**case | {"options": replace(case["options"], iterations=1)})
             row(
                 f"Start-up and one step, {name}",
@@ -172,7 +218,7 @@ class Benchmarks:
 
 
 def main() -> None:
-    parts = ("step", "bfloat16", "mmd", "resnet", "prepare", "untuned")
+    parts = ("step", "bfloat16", "mmd", "head", "resnet", "prepare", "start", "untuned")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("office31", type=Path, help="the folder that holds amazon, webcam and dslr")
     parser.add_argument("--torch-python", default=sys.executable, help="a Python that has PyTorch")

@@ -1,4 +1,4 @@
-"""Time and peak memory of `c2dan` commands on 4 to 40,000 generated images."""
+"""Time and peak memory of `c2dan` commands on 10 to 40,000 generated images."""
 
 import shutil
 import sys
@@ -27,19 +27,30 @@ def write_images(folder: Path, count: int) -> None:
 def measure(folder: Path, count: int) -> dict[str, str]:
     images, lmdb, run = folder / "images", folder / "lmdb", folder / "run"
     write_images(images, count)
+    (given := folder / "given.csv").write_text("path,label\n0/0.jpg,0\n1/0.jpg,1\n")
     small = ["--backbone", "small", "--iterations", 200]
     commands: dict[str, Sequence[object]] = {
         "prepare": [images, "--out", lmdb],
         "nets": ["--source", lmdb, "--target", lmdb, "--out", folder / "nets", *small],
         "adapt": ["--source", images, "--target", images, "--out", run, *small],
-        "predict": [run, images, "--out", folder / "predictions.csv"],
-        "evaluate": [run, images],
         "suggest": [run, images, "--out", folder / "labels.csv"],
+        "adapt --labels": [
+            given,
+            "--source",
+            images,
+            "--target",
+            images,
+            "--out",
+            folder / "better",
+            *small,
+        ],
+        "predict --top 2": [run, images, "--out", folder / "two.csv"],
+        "evaluate --mistakes": [folder / "wrong.csv", run, images],
         "export": [run, "--out", folder / "model.onnx"],
         "report": [run],
     }
     finished = {
-        name: execute([C2DAN, name, *arguments], {"C2DAN_CACHE": str(folder / "cache")})
+        name: execute([C2DAN, *name.split(), *arguments], {"C2DAN_CACHE": str(folder / "cache")})
         for name, arguments in commands.items()
     }
     shutil.rmtree(folder)
@@ -51,8 +62,8 @@ def measure(folder: Path, count: int) -> dict[str, str]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        columns = {count: measure(Path(temporary, "work"), count) for count in (4, 4000, 40_000)}
+        columns = {count: measure(Path(temporary, "work"), count) for count in (10, 4000, 40_000)}
     print("| Command |", *(f"{count:,} images |" for count in columns))
     print("|", *["--- |"] * (1 + len(columns)))
-    for name in columns[4]:
+    for name in columns[10]:
         print(f"| `{name}` |", *(f"{column[name]} |" for column in columns.values()))

@@ -1,6 +1,7 @@
 """The same work in PyTorch, with its data already in memory. Prints seconds per call.
 
 torch_peer.py eager|compile  step float32|bfloat16  |  mmd ROWS WIDTH  |  resnet BATCH
+                           |  head WIDTH source-only|c2dan
 """
 
 import sys
@@ -47,6 +48,19 @@ def mmd_work(compiled: bool, rows: str, width: str) -> Work:
     return lambda: torch.autograd.grad(loss(pooled, pairs), pooled)
 
 
+def c2dan_loss(layers: list[Any], residual: Any, domain: Any, labels: Any, pairs: Any) -> Any:
+    """`layers` end in fc7 and fc8, and each has an MMD."""
+    *_, fc7, fc8 = layers
+    domains = torch.arange(128, device=fc7.device) // 64
+    loss = functional.cross_entropy(fc8[:64] + residual(fc8[:64]), labels)
+    loss = loss + 0.1 * functional.cross_entropy(domain(fc7.detach()), domains)
+    confused = functional.linear(fc7, domain.weight.detach(), domain.bias.detach())
+    logs = fc8[64:].float().log_softmax(1)
+    loss = loss - 0.1 * confused.log_softmax(1).mean() - 0.2 * (logs.exp() * logs).sum(1).mean()
+    with torch.autocast(fc7.device.type, enabled=False):
+        return loss + sum(mmd(features.float(), pairs) for features in layers)
+
+
 def step_work(compiled: bool, precision: str, layout: Any = torch.channels_last) -> Work:
     def pooled() -> list[Any]:
         return [nn.ReLU(True), nn.MaxPool2d(3, 2), nn.LocalResponseNorm(5, 1e-4, 0.75)]
@@ -78,19 +92,12 @@ def step_work(compiled: bool, precision: str, layout: Any = torch.channels_last)
     optimiser = torch.optim.SGD(trained.parameters(), 0.001, momentum=0.9, fused=True)
     images = torch.randn(128, 3, 227, 227).contiguous(memory_format=layout)
     device = images.device.type
-    labels, domains, pairs = torch.randint(31, (64,)), torch.arange(128) // 64, upper_triangle(128)
+    labels, pairs = torch.randint(31, (64,)), upper_triangle(128)
 
     def total_loss(conv3: Any) -> Any:
         fc6 = to_fc6(conv3)
         fc7 = to_fc7(fc6)
-        fc8 = to_fc8(fc7)
-        loss = functional.cross_entropy(fc8[:64] + residual(fc8[:64]), labels)
-        loss = loss + 0.1 * functional.cross_entropy(domain(fc7.detach()), domains)
-        confused = functional.linear(fc7, domain.weight.detach(), domain.bias.detach())
-        logs = fc8[64:].float().log_softmax(1)
-        loss = loss - 0.1 * confused.log_softmax(1).mean() - 0.2 * (logs.exp() * logs).sum(1).mean()
-        with torch.autocast(device, enabled=False):
-            return loss + sum(mmd(features.float(), pairs) for features in (fc6, fc7, fc8))
+        return c2dan_loss([fc6, fc7, to_fc8(fc7)], residual, domain, labels, pairs)
 
     lower, upper = tuned(frozen, compiled, frozen=True), tuned(total_loss, compiled)
 
@@ -101,6 +108,32 @@ def step_work(compiled: bool, precision: str, layout: Any = torch.channels_last)
                 conv3 = lower(images)
             loss = upper(conv3)
         loss.backward()
+        optimiser.step()
+
+    return step
+
+
+def head_work(compiled: bool, width: str, method: str) -> Work:
+    """A step on a frozen backbone's features: source-only, or c2dan."""
+    to_fc7 = nn.Sequential(nn.Linear(int(width), 256), nn.ReLU(True), nn.Dropout())
+    to_fc8, domain = nn.Linear(256, 31), nn.Linear(256, 2)
+    residual = nn.Sequential(nn.Linear(31, 31), nn.ReLU(), nn.Linear(31, 31))
+    trained = nn.ModuleList([to_fc7, to_fc8, domain, residual])
+    optimiser = torch.optim.SGD(trained.parameters(), 0.001, 0.9, weight_decay=5e-4, fused=True)
+    features = torch.rand(128 if method == "c2dan" else 64, int(width))
+    labels, pairs = torch.randint(31, (64,)), upper_triangle(128)
+
+    def total_loss() -> Any:
+        fc8 = to_fc8(fc7 := to_fc7(features))
+        if method != "c2dan":
+            return functional.cross_entropy(fc8, labels)
+        return c2dan_loss([fc7, fc8], residual, domain, labels, pairs)
+
+    loss = tuned(total_loss, compiled)
+
+    def step() -> None:
+        optimiser.zero_grad()
+        loss().backward()
         optimiser.step()
 
     return step

@@ -5,6 +5,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import batched
 from pathlib import Path
 
 from .samples import Samples, has_image_suffix
@@ -23,35 +24,53 @@ def entries_below(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Pa
     real = folder.resolve()
     if real in ancestors:
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if CLUTTER.fullmatch(entry.name):
-            continue
-        opened = not entry.name.startswith(".") and os.path.isdir(entry)
-        inside = list(entries_below(Path(entry), (*ancestors, real))) if opened else []
-        yield from ((entry.name, *rest) for rest in inside or [()])
+    names, folders = [], set()
+    with os.scandir(folder) as entries:
+        for entry in filter(lambda entry: not CLUTTER.fullmatch(entry.name), entries):
+            names.append(entry.name)
+            if not entry.name.startswith(".") and os.path.isdir(entry):
+                folders.add(entry.name)
+    names.sort()
+    for name in names:
+        inside = entries_below(folder / name, (*ancestors, real)) if name in folders else iter(())
+        yield name, *next(inside, ())
+        yield from ((name, *rest) for rest in inside)
 
 
-def images_below(folder: Path, skip_bad: bool = False) -> list[Parts]:
-    """Says what else there is."""
-    images, others = [], []
+def is_image(parts: Parts) -> bool:
+    return has_image_suffix(parts[-1]) and not parts[-1].startswith(".")
+
+
+def images_below(folder: Path, skip_bad: bool = False) -> Iterator[Parts]:
+    """At its end, says what else there is."""
+    images, others, shown, dangling = 0, 0, [], []
     for parts in entries_below(folder):
-        if has_image_suffix(parts[-1]) and not parts[-1].startswith("."):
-            images.append(parts)
-        else:
-            others.append(folder.joinpath(*parts))
-    dangling = [path for path in others if not (path.name.startswith(".") or path.exists())]
+        if is_image(parts):
+            images += 1
+            yield parts
+            continue
+        others += 1
+        shown += ["/".join(parts)] * (others <= 3)
+        if not (parts[-1].startswith(".") or os.path.exists(path := folder.joinpath(*parts))):
+            dangling.append(path)
     if dangling and not skip_bad:
         raise InputError(
             f"These links lead nowhere: {listed(dangling)}. Mend or remove them, or pass --skip-bad."
         )
     if others and images:
-        names = listed([path.relative_to(folder) for path in others], 3)
-        print(f"{folder}: passed over {len(others)} not named as images: {names}", file=sys.stderr)
-    return images
+        names = ", ".join(shown) + f" and {others - 3} more" * (others > 3)
+        print(f"{folder}: passed over {others} not named as images: {names}", file=sys.stderr)
+
+
+def in_parts(folder: Path, count: int, size: int) -> Iterator[Samples]:
+    """Without labels, and without ever holding the whole list."""
+    paths = map("/".join, filter(is_image, entries_below(folder)))
+    even = -(-count // -(-count // size))
+    return (Samples.unlabelled(folder, list(part)) for part in batched(paths, even))
 
 
 def read_folder(folder: Path, labelled: bool = True, skip_bad: bool = False) -> Samples:
-    found = images_below(folder, skip_bad)
+    found = list(images_below(folder, skip_bad))
     if not found:
         raise InputError(f"{folder} holds no images.")
     paths = ["/".join(parts) for parts in found]

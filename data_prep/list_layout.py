@@ -75,4 +75,6 @@ def best_layout(lines: Sequence[str], roots: Sequence[Root]) -> Layout:
 
 
 def roots_for(file: Path, root: str | Path | None) -> list[Root]:
-    return [Root.given(root)] if root else [Root(file.parent), Root(Path())]
+    if root:
+        return [Root.given(root)]
+    return [Root(file.parent), Root(Path()), Root(file.absolute().parent.parent)]

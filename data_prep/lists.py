@@ -112,7 +112,7 @@ class ImageList:
 
 
 def read_list(file: Path, root: Path | None = None, labelled: bool = True) -> Samples:
-    """Each label names a class. Paths start at `root`, the list's folder or the current one."""
+    """Each label names a class. Paths start at `root`, the list's folder, the current one or the one above."""
     found = ImageList(file, roots_for(file, root))
     if labelled and (names := tables.class_names(file, found.labels())):
         return Samples.named(found.root.folder, found.paths, names)
@@ -121,7 +121,7 @@ def read_list(file: Path, root: Path | None = None, labelled: bool = True) -> Sa
 
 def read_caffe_list(file: Path, root: str) -> tuple[Samples, list[int]]:
     """As Caffe's tools take a list: numbers stay the labels. Also returns each image's line."""
-    found = ImageList(file, roots_for(file, root)[::-1])
+    found = ImageList(file, roots_for(file, root)[1::-1])
     labels, folder = found.labels(), found.root.folder
     if not any(labels.values()):
         return Samples.unlabelled(folder, found.paths), list(labels)

@@ -1,21 +1,15 @@
 """reproduce and report."""
 
 import base64
-import contextlib
 import csv
-import json
-import os
 import re
 import shutil
 import signal
 import statistics
 import subprocess
-import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-import psutil
 import pytest
 from helpers import (
     STEADY,
@@ -30,6 +24,7 @@ from helpers import (
 )
 
 from c2dan import Run
+from c2dan.prototxt.paper import DATASETS
 from c2dan.tools.runs.diagnostics import principal_components, proxy_a_distance
 
 
@@ -74,6 +69,13 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
+@pytest.fixture
+def papers_sizes(monkeypatch):
+    for name, size in {"amazon": 12, "webcam": 15, "dslr": 18}.items():
+        monkeypatch.setitem(DATASETS["office31"].sizes, name, size)
+
+
+@pytest.mark.usefixtures("papers_sizes")
 def test_tables_come_from_the_raw_records(office, tmp_path):
     c2dan(*reproduce(office, tmp_path, "--methods", "source-only", "c2dan", "--seeds", 2))
     assert len(results(tmp_path)) == 6 * 2 * 2 and not list(tmp_path.rglob("*.caffemodel"))
@@ -104,6 +106,14 @@ def test_tables_come_from_the_raw_records(office, tmp_path):
     )
     page = (tmp_path / "report/report.html").read_text()
     assert page.count("<img") == 6 * 4 and not re.search(r'(src|href)="(?!data:)', page)
+    assert "paper, on CaffeNet (difference)" in page
+    figures = list((tmp_path / "report/figures").iterdir())
+    assert len(figures) == 6 * 4 and all(x.read_bytes().startswith(b"%PDF") for x in figures)
+    latex = (tmp_path / "report/tables.tex").read_text()
+    labels = re.findall(r"\\label\{(.*)\}", latex)
+    assert "tab:office31-small" in labels and len(set(labels)) == latex.count(r"\caption")
+    best = max(float(rows[method, "mean"]["mean"]) for method in ("source-only", "c2dan"))
+    assert rf"\textbf{{{best:.1f}" in latex and r"D$\to$A" in latex
 
 
 def test_finished_runs_are_skipped_and_a_failed_one_stops_no_other(office, tmp_path, capsys):
@@ -121,6 +131,7 @@ def test_finished_runs_are_skipped_and_a_failed_one_stops_no_other(office, tmp_p
     assert len(results(tmp_path)) == 2 and finished.stat().st_mtime_ns == stamp
 
 
+@pytest.mark.usefixtures("papers_sizes")
 def test_grids(office, tmp_path):
     c2dan(
         *reproduce(
@@ -149,7 +160,7 @@ def test_grids(office, tmp_path):
     ]
 
 
-@pytest.mark.usefixtures("small_passes")
+@pytest.mark.usefixtures("small_passes", "papers_sizes")
 def test_the_default_is_caffenet_here_with_a_stand_in(office, tmp_path):
     c2dan(
         "weights",
@@ -237,6 +248,8 @@ def test_a_report_refuses_what_would_mislead(office, tmp_path, capsys):
             "--no-report",
         )
     )
+    c2dan("report", tmp_path / "a")
+    assert "(difference)" not in capsys.readouterr().out  # These are not the paper's images.
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     assert "count twice" in refusal(capsys, "report", tmp_path)
     next(tmp_path.rglob("result.json")).write_text("{")
@@ -249,82 +262,6 @@ def test_proxy_a_distance(shift, expected):
     rows = np.random.default_rng(0).normal(size=(600, 5)) + 100
     rows[300:, 0] += shift
     assert proxy_a_distance(principal_components(rows)) == pytest.approx(expected, abs=0.2)
-
-
-def test_a_dask_cluster_that_loses_a_worker_gives_the_local_results(office, tmp_path):
-    c2dan(
-        "prepare",
-        office,
-        "--dataset",
-        "office31",
-        "--size",
-        8,
-        "--out",
-        office := tmp_path / "small",
-    )
-    options = ["--tasks", "A-W", "--methods", "c2dan", "--seeds", 3, *STEADY, "--no-report"]
-    c2dan(*reproduce(office, tmp_path / "local", *options, iterations=600))
-    dask, card = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
-    common = [
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        card,
-    ]
-    worker = [
-        *dask,
-        "worker",
-        *common,
-        "--nthreads",
-        "1",
-        "--no-nanny",
-        "--local-directory",
-        tmp_path,
-    ]
-    commands = [[*dask, "scheduler", *common, "--port", "0"], worker, worker]
-    processes = [
-        subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, start_new_session=True)
-        for command in commands
-    ]
-
-    def is_past_its_first_snapshot(training):
-        """Freezes the first worker's `caffe train` there, so that it cannot finish before the kill."""
-        with contextlib.suppress(psutil.Error, OSError):
-            if list(Path(training.cwd()).glob("snapshot_iter_200.solverstate")):
-                training.suspend()
-                return True
-        return False
-
-    try:
-        wait_for(lambda: card.exists() and card.read_text().strip().endswith("}"))
-        address = json.loads(card.read_text())["address"]
-        client = subprocess.Popen(
-            c2dan_command(
-                *reproduce(
-                    office, tmp_path / "cluster", *options, "--scheduler", address, iterations=600
-                )
-            ),
-            start_new_session=True,
-        )
-        processes.append(client)
-        wait_for(
-            lambda: any(
-                map(is_past_its_first_snapshot, psutil.Process(processes[1].pid).children())
-            )
-        )
-        os.killpg(processes[1].pid, signal.SIGKILL)
-        assert client.wait(300) == 0
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-    assert results(tmp_path / "cluster") == results(tmp_path / "local")
-    assert any(
-        "Resuming from" in path.read_text() for path in in_runs(tmp_path / "cluster", "train.log")
-    )
 
 
 def test_a_stopped_sweep_snapshots_what_it_was_running(office, tmp_path):

@@ -10,6 +10,7 @@ from ..data_prep.support.errors import InputError
 from ..prototxt.backbones import BACKBONES, DEFAULT_BACKBONE, FEATURES
 from ..prototxt.settings import Settings
 from .runs.adaptation import Adaptation
+from .runs.cluster import connected
 from .runs.evaluation import Evaluation
 from .runs.run import Images, Location, Prediction, Run, as_path
 
@@ -34,6 +35,7 @@ def adapt(
     unlabelled: bool = False,
     skip_bad: bool = False,
     page: bool = True,
+    scheduler: str | None = None,
     **settings: Any,
 ) -> Run:
     """Trains on a labelled `source` for `target`, into the run folder `out`, or continues there.
@@ -41,9 +43,10 @@ def adapt(
     Each domain is a folder, a list file, an LMDB or a file of features, or a list of those; or PIL
     images, arrays, paths, a DataFrame or (X, y). The target's own labels are only used for scoring,
     and `unlabelled` ignores them. Training uses those in `labels`: a CSV file or a dictionary of
-    paths and labels. `page` leaves a report.html in the folder. The `settings` are the options of
+    paths and labels. `page` leaves a report.html in the folder. A Dask `scheduler`'s workers compute
+    the features. The `settings` are the options of
     `c2dan adapt --help`, such as `method`, `backbone`, `seed` and `unknown`. The loss weights
-    are `mmd`, `confusion` and `entropy`.
+    are `mmd`, `confusion`, `entropy` and `trade_off`. `method` may be the path of a .py file.
     """
     chosen = Settings.of(**settings)
     chosen.require_used()
@@ -52,7 +55,8 @@ def adapt(
     usual = FEATURES if domains[0].domain.holds_features else DEFAULT_BACKBONE
     chosen = replace(chosen, backbone=chosen.backbone or usual)
     given = {} if labels is None else given_labels(labels, domains[1], domains[0].domain.classes)
-    run = Adaptation(*domains, as_path(out), chosen, labels=given).run()
+    with connected(scheduler):
+        run = Adaptation(*domains, as_path(out), chosen, labels=given).run()
     if page and (run.folder / "model.caffemodel").exists():
         from .report.review import write_review
 
@@ -64,9 +68,12 @@ def opened(run: Run | Location) -> Run:
     return run if isinstance(run, Run) else Run(run)
 
 
-def predict(run: Run | Location, images: Images, *, skip_bad: bool = False) -> list[Prediction]:
+def predict(
+    run: Run | Location, images: Images, *, skip_bad: bool = False, scheduler: str | None = None
+) -> list[Prediction]:
     """A class for each image or vector in whatever `adapt` takes, or for one image file."""
-    return opened(run).predict(images, skip_bad=skip_bad)
+    with connected(scheduler):
+        return opened(run).predict(images, skip_bad=skip_bad)
 
 
 def evaluate(run: Run | Location, labelled: Images, *, skip_bad: bool = False) -> Evaluation:

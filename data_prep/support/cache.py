@@ -5,15 +5,14 @@ import json
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from .atomic import atomic_write
 
 VERSION = 2  # Part of every entry's name: raise it when decoding or features change.
 SEAL = ".c2dan-seal"
 WORTH_REMEMBERING = 1 << 24  # bytes
-Fact = TypeVar("Fact")
 
 
 def cache_folder() -> Path:
@@ -30,13 +29,18 @@ def entry_path(kind: str, key: str) -> Path:
     return cache_folder() / kind / f"{VERSION}-{key}"
 
 
+def mark_used(entry: Path) -> None:
+    with suppress(OSError):  # The cache may be read-only.
+        os.utime(entry)
+
+
 def stamp(path: Path) -> tuple[int, int, int]:
     """Changes when the file does, without reading it."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def remembered(fact: str, path: Path, find: Callable[[], Fact]) -> Fact:
+def remembered[Fact](fact: str, path: Path, find: Callable[[], Fact]) -> Fact:
     """Something that takes reading a whole file. Of a large one it is kept, until the file changes."""
     if (current := stamp(path))[0] < WORTH_REMEMBERING:
         return find()
@@ -83,4 +87,5 @@ def cached(kind: str, key: str, make: Callable[[Path], object]) -> Path:
                 make(draft)
                 (draft / SEAL).write_bytes(seal_of(draft))
                 shutil.rmtree(path, ignore_errors=True)
+    mark_used(path)
     return path

@@ -12,11 +12,13 @@ def add_arguments(parser: Parser) -> None:
     parser.path("--labels", "X.csv", "labels for some target images, to train on; see suggest")
     parser.path("--out", "RUN", "the run folder", required=True)
     parser.skip_bad()
+    parser.scheduler()
     parser.settings()
 
 
 def run(given: Arguments) -> None:
     reading = {"labels": given.labels, "unlabelled": given.unlabelled, "skip_bad": given.skip_bad}
+    reading["scheduler"] = given.scheduler
     source, target = (paths if paths[1:] else paths[0] for paths in (given.source, given.target))
     finished = api.adapt(source, target, given.out, **reading, **keywords(given))
     print(*summary(finished), sep="\n")

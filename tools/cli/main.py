@@ -7,7 +7,7 @@ from importlib import import_module, metadata
 from ...data_prep.support.errors import exit_status
 from .arguments import Parser
 
-COMMANDS = "demo adapt predict evaluate suggest export report reproduce prepare weights nets compare selftest"
+COMMANDS = "demo adapt predict evaluate suggest export report reproduce prepare weights nets compare cache selftest"
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,6 +13,7 @@ from ...data_prep.support.locks import locked
 from ...prototxt.nets import transform, trunk_net
 from ...prototxt.recipe import Recipe
 from ..models.forward import Floats, Model
+from .cluster import CURRENT, passes
 from .feature_store import DamagedStore, FeatureStore
 
 
@@ -28,7 +29,7 @@ class FeatureCache:
 
     def missing(self, images: ImageSet) -> list[int]:
         """One index for each image that has no features yet."""
-        known, ids = self.store(images).known(), images.ids
+        known, ids = self.store(images).known(images.ids), images.ids
         return sorted({ids[i]: i for i in images.order if ids[i] not in known}.values())
 
     def fill(self, images: ImageSet) -> None:
@@ -36,8 +37,12 @@ class FeatureCache:
             return
         with locked(self.store(images).folder):
             if missing := self.missing(images):
-                model = Model(self.trunk, [self.weights], self.transform)
-                outputs = model.run(images.load(missing), mirrored=self.views > 1)
+                net, mirrored = (self.trunk, self.weights, self.transform), self.views > 1
+                if cluster := CURRENT.get():
+                    outputs = passes(cluster, *net, images, missing, mirrored)
+                else:
+                    model = Model(self.trunk, [self.weights], self.transform)
+                    outputs = model.run(images.load(missing), mirrored)
                 each = zip(missing, *[outputs] * self.views, strict=True)
                 self.store(images).add((images.ids[i], np.stack(views)) for i, *views in each)
 

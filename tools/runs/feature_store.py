@@ -1,5 +1,6 @@
 """One trunk's features in the cache, by each image's content."""
 
+import json
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
@@ -7,7 +8,7 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from ...data_prep.support.cache import entry_path
+from ...data_prep.support.cache import entry_path, mark_used
 from ..models.forward import Floats
 
 COMMIT_EVERY = 64  # images, so that an interruption loses little
@@ -38,11 +39,14 @@ class FeatureStore:
             self.path.unlink(missing_ok=True)
             raise DamagedStore(f"{self.path} keeps getting damaged.") from None
 
-    def known(self) -> set[str]:
+    def known(self, ids: Iterable[str]) -> set[str]:
+        """Those of `ids` that it holds."""
         if not self.path.exists():
             return set()
+        mark_used(self.folder)
+        query = "SELECT id FROM features WHERE id IN (SELECT value FROM json_each(?))"
         with self.connect() as store:
-            return {row[0] for row in store.execute("SELECT id FROM features")}
+            return {row[0] for row in store.execute(query, (json.dumps(list(ids)),))}
 
     def add(self, features: Iterable[tuple[str, Floats]]) -> None:
         with self.connect() as store:

@@ -23,8 +23,10 @@ from ...data_prep.support.cache import file_hash
 from ...data_prep.support.errors import InputError
 from ...data_prep.support.json_files import damaged
 from ...prototxt.backbones import BACKBONES
+from ...prototxt.blocks import Fields
 from ..models.forward import Floats, Model, after, in_int8, up_to
 from ..plus.suggestions import CANDIDATES, MOST_SUGGESTED, worth_labelling
+from .cluster import CURRENT, passes
 from .evaluation import Evaluation, score
 from .feature_store import FeatureStore
 from .schema import checksums, read_description, read_result
@@ -91,13 +93,17 @@ class Run:
             raise InputError(f"There is no {path}. A sweep keeps models only with --keep-models.")
         return path
 
-    def loaded(self, net: Any) -> Model:
-        """The deploy net, or its start."""
-        transform, weights = dict(self.description["transform"]), self.weights
+    def arguments(self, net: Any) -> tuple[Any, Path, Fields]:
+        """What a model of the deploy net, or of its start, is made from."""
+        transform = dict(self.description["transform"])
         if "mean_file" in transform:
             transform["mean_file"] = self.folder / transform["mean_file"]
+        return in_int8(net, self.description["int8_layers"]), self.weights, transform
+
+    def loaded(self, net: Any) -> Model:
+        net, weights, transform = self.arguments(net)
         try:
-            model = Model(in_int8(net, self.description["int8_layers"]), [weights], transform)
+            model = Model(net, [weights], transform)
             model.prepare(np.zeros(self.description["image_shape"], np.uint8))
         except (caffe.Error, DecodeError, ValueError, KeyError) as error:
             raise damaged(
@@ -146,7 +152,8 @@ class Run:
         if not (stored := self.result["stored_features"]):
             return {}
         with suppress(OSError):  # The cache only saves time.
-            known = (store := FeatureStore(stored["key"])).known()
+            store = FeatureStore(stored["key"])
+            known = store.known(images.ids[index] for index in indices)
             indices = [index for index in indices if known and images.ids[index] in known]
             if indices and file_hash(self.weights) == stored["model"]:
                 views = store.read((images.ids[i] for i in indices), self.backbone.views)
@@ -157,9 +164,13 @@ class Run:
         """The `whole` net's, or else the trunk's."""
         ready = self.from_cache(images, indices, self.head if whole else iter)
         rest = [index for index in indices if index not in ready]
-        computed = (
-            (self.model if whole else self.trunk).run(images.load(rest)) if rest else iter(())
-        )
+        computed: Iterator[Floats] = iter(())
+        if rest:
+            model = self.model if whole else self.trunk  # Loading it checks the run's files.
+            if whole and (cluster := CURRENT.get()):
+                computed = passes(cluster, *self.arguments(self.deploy), images, rest)
+            else:
+                computed = model.run(images.load(rest))
         for index in indices:
             output = ready[index] if index in ready else next(computed)
             if not np.isfinite(output).all():

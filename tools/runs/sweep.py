@@ -4,17 +4,17 @@ import os
 import queue
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from pathlib import Path
 from threading import Lock
 
-import caffe
-
 from ...data_prep.database import is_database
+from ...data_prep.datasets.own import find_domains
 from ...data_prep.datasets.readers import READERS
+from ...data_prep.domains import open_domain
 from ...data_prep.image_sets import FileImages, ImageSet, StoredImages
 from ...data_prep.support.errors import InputError
 from ...data_prep.support.parallel import STOPPING, cores, progress
@@ -23,6 +23,8 @@ from ...prototxt.paper import DATASETS, GRIDS, Task, task_weights
 from ...prototxt.settings import Settings, flag
 from .adaptation import Adaptation
 from .caffe_process import CaffeProcess
+from .cluster import connected
+from .helper import Helper, share_of_machine, visible_gpus
 
 BYTES_PER_WORKER = 2 << 30
 LOADING = Lock()
@@ -57,7 +59,8 @@ def plan(
     common: Job, methods: Sequence[str], tasks: Sequence[Task], seeds: int, grids: Sequence[str]
 ) -> list[Job]:
     """Seed by seed, so that an unfinished sweep already fills the tables. No tasks means the paper's."""
-    paper_tasks, given = DATASETS[common.dataset].tasks, common.settings.loss_weights
+    paper_tasks = DATASETS[common.dataset].tasks if common.dataset in DATASETS else ()
+    given = common.settings.loss_weights
     variants = [(task, method, given) for task in tasks or paper_tasks for method in methods]
     for term, grid in ((term, GRIDS[term]) for term in grids):
         for task in tasks or [t for t in grid.tasks if t in paper_tasks] or paper_tasks[:1]:
@@ -68,18 +71,31 @@ def plan(
         settings = replace(common.settings, seed=seed, loss_weights=weights, repeat_rare=False)
         usual = task_weights(method, common.dataset, task[0])
         jobs.append(replace(common, task=task, settings=settings.for_method(method, usual)))
-    return list({job.folder: job for job in jobs}.values())
+    unique = list({job.folder: job for job in jobs}.values())
+    if len({job.task for job in unique}) < len({job.task for job in jobs}):
+        raise InputError(
+            "Two tasks would share a folder. Take the underscores out of a domain's name."
+        )
+    return unique
 
 
 @cache
 def domains_of(dataset: str, root: Path, backbone: str) -> dict[str, ImageSet]:
-    """From the LMDBs that `c2dan prepare --dataset` made, or from the data set as distributed."""
-    names, side = DATASETS[dataset].sizes, BACKBONES[backbone].side
+    """One of the paper's, as distributed or as `c2dan prepare --dataset` left it; or any other."""
+    side, resize = BACKBONES[backbone].side, BACKBONES[backbone].resize
+    if dataset not in DATASETS:
+        found: dict[str, ImageSet] = {}
+        for name, paths in find_domains(root).items():
+            like = next((images.domain for images in found.values()), None)
+            shape, columns = (like.shape, like.columns) if like else ((3, side, side), ())
+            found[name] = open_domain(paths, shape, columns=columns, resize=resize)
+        return found
+    names = DATASETS[dataset].sizes
     for folder in (root / dataset, root):
         if all(is_database(folder / name) for name in names):
             return {name: StoredImages(folder / name) for name in names}
     return {
-        name: FileImages(root / name, samples, (3, side, side), resize=BACKBONES[backbone].resize)
+        name: FileImages(root / name, samples, (3, side, side), resize=resize)
         for name, samples in READERS[dataset](root).items()
     }
 
@@ -101,55 +117,44 @@ def run_job(job: Job, environment: Mapping[str, str] | None = None) -> Outcome:
 
 def run_locally(jobs: Sequence[Job], workers: int | None) -> Iterator[Outcome]:
     """A worker per GPU; without any, per core as memory allows. Whole runs scale better than threads."""
-    gpus = (
-        os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-        if "CUDA_VISIBLE_DEVICES" in os.environ
-        else []
-    )
-    gpus = (gpus or list(map(str, range(caffe.gpu_count()))))[: caffe.gpu_count()]
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    gpus, memory = len(visible_gpus()), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     # Not by the runs that are left: their threads, and so their last bits, must not change on resuming.
-    workers = max(
-        1, min(len(jobs), workers or len(gpus) or min(cores(), memory // BYTES_PER_WORKER))
-    )
-    slots: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
+    workers = max(1, min(len(jobs), workers or gpus or min(cores(), memory // BYTES_PER_WORKER)))
+    shares = [share_of_machine(slot, cores() // workers) for slot in range(workers)]
+    # This process has one GPU for features and scores. On the CPU, they take all cores.
+    helpers = list(map(Helper, shares)) if gpus > 1 else []
+    slots: queue.SimpleQueue[int] = queue.SimpleQueue()
     for slot in range(workers):
-        device = {"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}
-        slots.put({"OMP_NUM_THREADS": str(max(1, cores() // workers)), **device})
+        slots.put(slot)
 
     def in_a_slot(job: Job) -> Outcome:
         slot = slots.get()
         try:
-            return run_job(job, slot)
+            return helpers[slot].call(run_job, job) if helpers else run_job(job, shares[slot])
         finally:
             slots.put(slot)
 
     pool = ThreadPoolExecutor(workers)
     try:
-        yield from (
-            future.result()
-            for future in as_completed([pool.submit(in_a_slot, job) for job in jobs])
-        )
+        yield from outcomes({pool.submit(in_a_slot, job): job for job in jobs})
     finally:
         STOPPING.set()  # After a signal, each run that is going snapshots and stops.
+        for helper in helpers:
+            helper.stop()
         pool.shutdown(cancel_futures=True)
         STOPPING.clear()
 
 
+def outcomes(futures: Mapping[Future[Outcome], Job]) -> Iterator[Outcome]:
+    for future in as_completed(futures):
+        error = future.exception()
+        yield (futures[future], str(error) or repr(error)) if error else future.result()
+
+
 def run_on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Outcome]:
-    """The workers need c2dan, and the data and the output folder under the same paths."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError("--scheduler needs Dask: pip install '.[cluster]'") from None
-    with distributed.Client(scheduler) as client:
-        futures = {client.submit(run_job, job, pure=False): job for job in jobs}
-        for future in distributed.as_completed(futures):
-            yield (
-                future.result()
-                if future.status == "finished"
-                else (futures[future], repr(future.exception() or future.status))
-            )
+    with connected(scheduler) as cluster:
+        assert cluster
+        yield from outcomes({cluster.submit(run_job, job): job for job in jobs})
 
 
 def sweep(jobs: Sequence[Job], workers: int | None = None, scheduler: str | None = None) -> int:
