@@ -108,9 +108,8 @@ class Benchmarks:
             rows = random.normal(size=(31, width))[labels] + 3 * random.normal(size=(1000, width))
             lmdb = open_domain((rows, labels), ()).database()
             for method in ("source-only", "c2dan"):
-                recipe = recipe_for(
-                    *[read_domain(lmdb)] * 2, self.folder, Settings(method, FEATURES)
-                )
+                domain = read_domain(lmdb)
+                recipe = recipe_for(domain, domain, self.folder, Settings(method, FEATURES))
                 net = training_net(replace(recipe, cached=(lmdb,) * 3))
                 job = self.job(Settings(method, FEATURES, 1000), [lmdb] * 2, net=net)
                 ours = step_seconds(execute([BIN / "caffe", "train", "-solver", job]))

@@ -77,7 +77,7 @@ class Joined(ImageSet):
             n: self.parts[n].load((wanted[owners == n] - self.starts[n]).tolist())
             for n in set(owners.tolist())
         }
-        yield from (next(loads[n]) for n in owners)
+        yield from (next(loads[n]) for n in owners.tolist())
         for load in loads.values():
             next(load, None)  # The decoder names bad files at its end.
 

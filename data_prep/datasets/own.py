@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ..features import READERS
+from ..feature_arrays import READERS
 from ..folders import CLUTTER
 from ..support.errors import InputError
 

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "engine/base/errors.hpp"
-#include "engine/base/parallel_for.hpp"
+#include "engine/fast/gemm_kernel.hpp"
 
 namespace caffe::fast::bfloat16 {
 namespace {
@@ -27,14 +27,12 @@ Type OperandType() {
 
 dnnl::memory Operand(const dnnl::memory::desc& taken, const dnnl::memory& values) {
   if (!Wanted() || taken.get_data_type() == Type::bf16) return As(taken, values);
-  // To nearest, ties to even. oneDNN's own conversion is very slow on these processors.
+  // oneDNN's own conversion is very slow on these processors.
   const dnnl::memory rounded(values.get_desc(), Engine());
-  const auto* in = static_cast<const uint32_t*>(values.get_data_handle());
+  const auto* in = static_cast<const float*>(values.get_data_handle());
   auto* out = static_cast<uint32_t*>(rounded.get_data_handle());
-  ParallelMap(values.get_desc().get_size() / sizeof(float), [=](int64_t i) {
-    const bool nan = (in[i] & 0x7FFFFFFF) > 0x7F800000;
-    out[i] = nan ? in[i] : (in[i] + 0x7FFF + (in[i] >> 16 & 1)) & 0xFFFF0000;
-  });
+  ParallelMap(values.get_desc().get_size() / sizeof(float),
+              [=](int64_t i) { out[i] = gemm::Rounded(in[i]); });
   return As(taken, rounded);
 }
 
@@ -46,6 +44,8 @@ double Speedup() {
 
 void Multiply(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, float* c) {
   if (!Wanted()) return Gemm(m, n, k, a, b, c, n);
+  if (OperandType() == Type::bf16 && !HasIsa(dnnl_cpu_isa_avx512_core_amx) && a.column_stride == 1)
+    return Gemm(m, n, k, a, b, c, n, false, true);
   const auto operand = [](int64_t rows, int64_t columns, Matrix matrix) {
     const dnnl::memory::dims sizes{rows, columns}, strides{matrix.row_stride, matrix.column_stride};
     return Operand({sizes, OperandType(), strides}, Wrap({sizes, Type::f32, strides}, matrix.data));

@@ -88,14 +88,78 @@ void GemmOnOneThread(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, Output
   });
 }
 
+// out[i] = the pair of in[i] and in[half + i], or from `whole` on, of in[i] and 0. `out` may be
+// `in`.
+inline void PairUp(const float* in, int64_t whole, int64_t half, float* out) {
+#pragma GCC ivdep
+  for (int64_t i = 0; i < whole; ++i) out[i] = Pair(in[i], in[half + i]);
+  for (int64_t i = whole; i < half; ++i) out[i] = Pair(in[i], 0);
+}
+
+// The same for a whose rows are contiguous, through the processor's products of bfloat16 pairs.
+// Each operand is rounded as it passes through the cache: step i of a block is paired with step
+// i + half.
+void PairedGemmOnOneThread(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, Output c) {
+#ifdef __x86_64__
+  using S = Shape<16>;
+  constexpr int64_t kHalf = kDepth;
+  thread_local Buffer<float> buffer, rounded;
+  float* packed = buffer.Hold(2 * kHalf * kColumns);
+  const int64_t blocks = std::max<int64_t>(1, (k + 2 * kHalf - 1) / (2 * kHalf)),
+                block_depth = (k + blocks - 1) / blocks;
+  const bool keeps_a = n > kColumns && m <= 256;  // Few rows are rounded once for all the columns.
+  float* strips = rounded.Hold((keeps_a ? m : kRows) * kHalf);
+  isa::Avx512(
+      [&](int64_t, int64_t) {
+        for (int64_t block = 0; block < blocks; ++block) {
+          const int64_t start = block * block_depth, depth = std::min(block_depth, k - start),
+                        whole = depth / 2, half = depth - whole;
+          for (int64_t left = 0; left < n; left += kColumns) {
+            const int64_t columns = std::min(kColumns, n - left);
+            Pack<S>(depth, columns, b.from(start, left), packed);
+            for (int64_t first = 0; first < columns; first += S::kWidth) {
+              const int64_t width =
+                  RoundUp(std::min<int64_t>(S::kWidth, columns - first), S::kLanes);
+              PairUp(packed + first * depth, whole * width, half * width, packed + first * depth);
+            }
+            for (int64_t top = 0; top < m; top += kRows) {
+              const int rows = std::min<int64_t>(kRows, m - top);
+              float* strip = strips + (keeps_a ? top * kHalf : 0);
+              for (int r = 0; r < rows && !(keeps_a && left); ++r) {
+                PairUp(a.from(top + r, start).data, whole, half, strip + r * kHalf);
+              }
+              for (int64_t first = 0, panel = 0; first < columns; first += S::kWidth, ++panel) {
+                for (int64_t r = 3 * panel; !keeps_a && r < 3 * panel + 3; ++r) {
+                  for (int64_t i = 0; i < depth; i += 16)
+                    __builtin_prefetch(a.from(top + kRows + r, start + i).data, 0, 2);
+                }
+                MultiplyTile<S::kLanes, S::kVectors, true>(
+                    {rows,
+                     int(std::min<int64_t>(S::kWidth, columns - first)),
+                     half,
+                     {strip, kHalf},
+                     packed + first * depth,
+                     c.values + top * c.stride + left + first,
+                     c.stride,
+                     block > 0,
+                     strip});
+              }
+            }
+          }
+        }
+      },
+      0, 0);
+#endif
+}
+
 }  // namespace
 
-void Gemm(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, float* c, int64_t c_stride,
-          bool add) {
+void Gemm(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, float* c, int64_t c_stride, bool add,
+          bool paired) {
   if (b.column_stride != 1 && n > 2 * m && k > kDepth && !add) {
     // Large weights, stored by output: as the left operand of c' = b' a' they need no packing.
     Buffer<float> transposed;
-    Gemm(n, m, k, b.transposed(), a.transposed(), transposed.Hold(n * m), m);
+    Gemm(n, m, k, b.transposed(), a.transposed(), transposed.Hold(n * m), m, false, paired);
     return ParallelRanges(n, m, [&](int64_t begin, int64_t end) {
       Transpose(transposed.get() + begin * m, m, end - begin, m, c + begin, c_stride);
     });
@@ -116,8 +180,10 @@ void Gemm(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, float* c, int64_t
       across * ((m + height - 1) / height), height * width * k, [&](int64_t begin, int64_t end) {
         for (int64_t part = begin; part < end; ++part) {
           const int64_t top = part / across * height, left = part % across * width;
-          GemmOnOneThread(std::min(height, m - top), std::min(width, n - left), k, a.from(top, 0),
-                          b.from(0, left), {c + top * c_stride + left, c_stride}, add);
+          const int64_t rows = std::min(height, m - top), columns = std::min(width, n - left);
+          const Output out{c + top * c_stride + left, c_stride};
+          paired ? PairedGemmOnOneThread(rows, columns, k, a.from(top, 0), b.from(0, left), out)
+                 : GemmOnOneThread(rows, columns, k, a.from(top, 0), b.from(0, left), out, add);
         }
       });
 }

@@ -22,9 +22,10 @@ struct Matrix {
 };
 
 // c (m x n, rows `c_stride` apart) = a (m x k) * b (k x n), or with `add`, that plus c.
-// Uses all cores, or inside a parallel region the calling one.
+// Uses all cores, or inside a parallel region the calling one. `paired` rounds both operands to
+// bfloat16. It needs AVX-512's instructions for that, contiguous rows of a, and no `add`.
 void Gemm(int64_t m, int64_t n, int64_t k, Matrix a, Matrix b, float* c, int64_t c_stride,
-          bool add = false);
+          bool add = false, bool paired = false);
 
 // out (rows x rows) = z * z', for about half the work.
 void Gram(int64_t rows, int64_t columns, const float* z, float* out);

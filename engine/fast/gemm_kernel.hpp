@@ -27,6 +27,25 @@ void WithShape(const Body& body) {
   isa::Baseline([&](int64_t, int64_t) { body(Shape<4>()); }, 0, 0);
 }
 
+inline uint32_t BitsOf(float value) {
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof(bits));
+  return bits;
+}
+
+// To the nearest bfloat16, ties to even, in the upper half.
+inline uint32_t Rounded(float value) {
+  const uint32_t bits = BitsOf(value);
+  return (value != value ? 0x7FC00000 : bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000;
+}
+
+inline float Pair(float first, float second) {
+  const uint32_t bits = Rounded(first) >> 16 | Rounded(second);
+  float pair;
+  memcpy(&pair, &bits, sizeof(pair));
+  return pair;
+}
+
 struct Tile {
   int rows, columns;  // at most kRows, and a panel's width
   int64_t depth;
@@ -38,10 +57,12 @@ struct Tile {
   const float* upcoming;  // `depth` floats from here are fetched meanwhile
 };
 
-template <int Lanes, int Vectors>
+// With Paired, each value of both operands is two bfloat16 values (AVX-512 only).
+template <int Lanes, int Vectors, bool Paired = false>
 inline void MultiplyTile(const Tile& tile) {
   if constexpr (Vectors > 1) {
-    if (tile.columns <= (Vectors - 1) * Lanes) return MultiplyTile<Lanes, Vectors - 1>(tile);
+    if (tile.columns <= (Vectors - 1) * Lanes)
+      return MultiplyTile<Lanes, Vectors - 1, Paired>(tile);
   }
   typedef float Vector __attribute__((vector_size(Lanes * sizeof(float)), aligned(sizeof(float))));
   Vector sums[kRows][Vectors] = {};
@@ -58,7 +79,17 @@ inline void MultiplyTile(const Tile& tile) {
 #pragma GCC unroll 6
     for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) sums[r][v] += rows[r][i] * b[v];
+      for (int v = 0; v < Vectors; ++v) {
+        if constexpr (Paired) {
+          typedef uint32_t Bits __attribute__((vector_size(Lanes * sizeof(float))));
+          const Bits pair = Bits{} + BitsOf(rows[r][i]);
+          Vector sum = sums[r][v];
+          asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(pair), "v"(b[v]));
+          sums[r][v] = sum;
+        } else {
+          sums[r][v] += rows[r][i] * b[v];
+        }
+      }
     }
   }
   for (int64_t i = 0; i < tile.depth; i += 16) __builtin_prefetch(tile.upcoming + i, 0, 2);

@@ -32,7 +32,8 @@ def add_arguments(parser: Parser) -> None:
 def parts(trained: Run, source: Path, skip_bad: bool, size: int) -> Iterator[ImageSet]:
     shape = tuple(trained.description["image_shape"])
     streams = source.is_dir() and not is_database(source) and shape[1:] != (1, 1)
-    if not (count := streams and sum(1 for _ in images_below(source, skip_bad))):
+    count = sum(1 for _ in images_below(source, skip_bad)) if streams else 0
+    if not count:
         yield trained.open(source, False, skip_bad)
         return
     unread = 0

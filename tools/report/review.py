@@ -97,6 +97,7 @@ def contents(run: Run, source: ImageSet, target: ImageSet) -> dict[str, Any]:
     shown = sorted(
         np.argsort(-np.bincount(guesses, minlength=len(names)), kind="stable")[:MOST_CLASSES]
     )
+    classes: list[dict[str, Any]]
     each, labels, classes = (
         int(np.clip(IN_ALL_CLASSES // len(shown), 2, 10)),
         np.array(source.labels),

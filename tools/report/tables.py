@@ -256,7 +256,7 @@ def unlabelled_table(runs: Sequence[Run], folder: Path) -> Table:
 
     def row(run: Run) -> list[str]:
         result, sizes = run.result, run.result["predicted_class_sizes"]
-        estimate, trial = result["estimated_accuracy"], next(iter(result["trials"]), {})
+        estimate, trial = result["estimated_accuracy"], (result["trials"] or [{}])[0]
         return [
             os.path.relpath(run.folder, folder),
             task_name(task_of(run)),

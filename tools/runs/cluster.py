@@ -40,7 +40,7 @@ PLACING = threading.Lock()
 def new_helper() -> Helper:
     """The workers on one host share its cores and its GPUs."""
     import distributed
-    from distributed.comm import get_address_host
+    from distributed.comm.addressing import get_address_host
 
     worker, here = distributed.get_worker(), threading.get_ident()
     with PLACING:

@@ -60,8 +60,10 @@ class Helper:
 def serve() -> None:
     answers = open(os.dup(1), "wb")  # noqa: SIM115
     os.dup2(2, 1)
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        work, arguments = pickle.load(sys.stdin.buffer)
+    calls = open(0, "rb")  # noqa: SIM115
+    answer: tuple[object, Exception | None]
+    while calls.peek(1):
+        work, arguments = pickle.load(calls)
         try:
             answer = work(*arguments), None
         except Exception as error:

@@ -86,16 +86,16 @@ def other_layers() -> Iterator[Case]:
     yield single("InnerProduct", (1001, 700), num_output=196)
     yield single("InnerProduct", (67, 2052), num_output=1028)
     yield single("InnerProduct", (130, 2049), num_output=1027, bias_term=False)
-    for shape in ((24, 300), (8, 1400)):  # The solver's update forms the second's gradient itself.
+    for size in ((24, 300), (8, 1400)):  # The solver's update forms the second's gradient itself.
         yield Case(
-            f"InnerProduct with a gradient of mostly zeros {shape}",
+            f"InnerProduct with a gradient of mostly zeros {size}",
             lambda x: L.Pooling(
                 L.Reshape(L.InnerProduct(x, num_output=200), shape={"dim": [0, 1, 8, 25]}),
                 pool="MAX",
                 kernel_size=2,
                 stride=3,
             ),
-            [shape],
+            [size],
         )
     yield Case(
         "Fused ReLU",
