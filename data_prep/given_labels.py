@@ -16,18 +16,20 @@ Answers = dict[str, tuple[str, str]]  # by where they stand: a path and a label
 
 
 def read_answers(file: Path) -> Answers:
+    """Lines above the header are titles. Without a header, there must be just the two columns."""
     lines = tables.read_lines(file)
-    header = next(iter(lines.values()), "")
-    delimiter = max(tables.DELIMITERS, key=lambda each: len(tables.split(header, each)))
+    some = tables.some_of(lines)
+    delimiter = max(tables.DELIMITERS, key=lambda each: sum(each in line for line in some))
     rows = [tables.Row(number, tables.split(line, delimiter)) for number, line in lines.items()]
-    cells = rows[0].cells if rows else []
-    paths = [i for i in tables.headed(cells, tables.IMAGE) if cells[i]] or [0]
-    if labels := tables.label_columns(cells):
-        rows = rows[1:]
-    if len(labels) > 1 or len(paths) > 1 or not (labels or all(len(row.cells) < 3 for row in rows)):
+    paths, labels = [0], [1] * (max((len(row.cells) for row in rows), default=0) == 2)
+    for place, (_, cells) in enumerate(rows[:20]):
+        named = [i for i in tables.headed(cells, tables.IMAGE) if cells[i]]
+        if len(cells) > 1 and (named or not place) and tables.label_columns(cells):
+            paths, labels, rows = named or [0], tables.label_columns(cells), rows[place + 1 :]
+            break
+    if len(labels) != 1 or len(paths) > 1:
         raise InputError(f"{file} needs one column headed 'path', and one 'label'.")
-    label = labels[0] if labels else 1
-    return {f"{file}, line {row.line}": (row.cell(paths[0]), row.cell(label)) for row in rows}
+    return {f"{file}, line {row.line}": (row.cell(paths[0]), row.cell(labels[0])) for row in rows}
 
 
 def class_of(name: str, classes: Sequence[str], where: str) -> int:

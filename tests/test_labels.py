@@ -51,6 +51,7 @@ def test_suggested_labels_mend_two_classes_that_swapped_places(tmp_path, capsys)
         ("path,label\nant/0.png,bee\nant/1.png,\ncat/0.png,Unknown", {0: 1, 14: 3}),
         ("\ufeffLabel;Image;Note\r\n BEE ;ant\\0.png;sure\r\n", {0: 1}),
         ("target_images/ant/0.png\tcat", {0: 2}),
+        ("sep=;\nMy labels, May\n\npath;label\nant/0.png;cat", {0: 2}),
         ("path,label\nant/0.png,bea", "line 2: .* nearest is 'bee'"),
         ("path,label\n0.png,bee", "could be 3 images"),
         ("path,label\nelsewhere/ant/0.png,bee", "is no image"),
