@@ -11,8 +11,9 @@ conda=$(command -v micromamba || command -v mamba || command -v conda) || {
 if [ ! -d "$prefix/conda-meta" ]; then
   "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
     "python=$(cat .python-version)" pip cxx-compiler patch gflags glog hdf5 libboost-devel \
-    libprotobuf lmdb 'onednn=3.*=omp*' 'openblas=*=openmp*'
+    libprotobuf lmdb zlib 'onednn=3.*=omp*' 'openblas=*=openmp*'
 fi
+export CMAKE_PREFIX_PATH="$prefix"
 # A compiler needs up to 2 GB.
 export CMAKE_BUILD_PARALLEL_LEVEL="${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 "$conda" run --prefix "$prefix" python -m pip install .

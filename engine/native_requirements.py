@@ -33,8 +33,8 @@ def toolkit_release() -> str:
 
 
 def onednn_wheels() -> list[str]:
-    """None if conda's environment or the system has a release at least as new."""
-    for prefix in filter(None, (os.environ.get("CONDA_PREFIX"), "/usr")):
+    """None if CMake will find a release at least as new."""
+    for prefix in filter(None, [*os.environ.get("CMAKE_PREFIX_PATH", "").split(":"), "/usr"]):
         if (header := Path(prefix, "include/oneapi/dnnl/dnnl_version.h")).is_file():
             found = re.findall(r"#define DNNL_VERSION_M\w+ +(\d+)", header.read_text())
             if tuple(map(int, found)) >= (3, 2):

@@ -80,3 +80,6 @@ def test_classifier(trained, domains):
     expected = caffe.Net(model[0], caffe.TEST, weights=model[1]).forward(data=inputs)["prob"]
     np.testing.assert_allclose(classifier.predict([image], oversample=False), expected, atol=1e-5)
     assert classifier.predict([image, image]).shape == (2, 3)
+    detector = caffe.Detector(*model, channel_swap=(2, 1, 0), context_pad=1, **options)
+    windows = [(str(domains / "target_images/cat/0.png"), np.array([[2, 2, 9, 9]]))]
+    assert detector.detect_windows(windows)[0]["prediction"].shape == (3,)

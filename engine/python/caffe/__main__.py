@@ -27,7 +27,10 @@ def unused_flag(arguments: list[str]) -> str | None:
 
 
 def main() -> int:
+    flags = sys.getdlopenflags()
+    sys.setdlopenflags(os.RTLD_LAZY)  # Most symbols of the libraries are never called.
     native = import_module("caffe._caffe")
+    sys.setdlopenflags(flags)
     for number in (signal.SIGINT, signal.SIGPIPE):  # Python changes these; Caffe's tool does not.
         signal.signal(number, signal.SIG_DFL)
     if {"-h", "-help", "--help"} & set(sys.argv[1:]):
