@@ -72,7 +72,7 @@ def test_upgrades(tmp_path):
 
 def test_classifier(trained, domains):
     model = [str(trained / name) for name in ("deploy.prototxt", "snapshot_iter_6.caffemodel")]
-    options = {"mean": np.full(3, 80), "raw_scale": 255, "input_scale": 1 / 128}
+    options = {"mean": np.full(3, 80.0), "raw_scale": 255, "input_scale": 1 / 128}
     classifier = caffe.Classifier(*model, channel_swap=(2, 1, 0), **options)
     image = caffe.io.load_image(str(domains / "target_images/cat/0.png"))
     small = caffe.io.resize_image(image, (8, 8))
