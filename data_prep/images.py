@@ -22,7 +22,7 @@ FORMATS = ["JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "JPEG2000", "TIFF
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 ORIENTATION = 0x112  # the tag, in EXIF and TIFF
 FULL_SCALES = (1, 255, 4095, 65535)
-RESIZES = ("bilinear", "bicubic", "bicubic-crop")  # as convert_imageset, SigLIP and DINOv2 do it
+
 OPENING = fork_safe_lock()
 
 
@@ -161,7 +161,10 @@ def bicubic(image: Image, size: tuple[int, int], crop: bool) -> Image:
 def planes(
     content: bytes, size: tuple[int, int] | None, grey: bool = False, resize: str = "bilinear"
 ) -> Image:
-    """Channels x height x width, resized to `size` (height, width) in one of the RESIZES."""
+    """Channels x height x width, resized to `size` (height, width).
+
+    `resize` is bilinear, bicubic or bicubic-crop, as convert_imageset, SigLIP and DINOv2 do it.
+    """
     image: cv2.typing.MatLike = decode(content)
     if size and resize != "bilinear":
         image = np.atleast_3d(bicubic(np.asarray(image, np.uint8), size, resize == "bicubic-crop"))

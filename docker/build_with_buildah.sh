@@ -31,9 +31,9 @@ if ! buildah inspect --type image $base >/dev/null 2>&1; then
   debootstrap --variant=minbase --include=ca-certificates trixie "$root" ${mirror:+"$mirror"}
   cp -rL /usr/local/share/ca-certificates "$root/usr/local/share/"
   chroot "$root" sh -c 'update-ca-certificates && apt-get clean'
-  python=$("python$(cat "$project/.python-version")" -c 'import sys; print(sys.base_prefix)')
-  cp -a --parents "$(realpath "$python")" "$root"
-  buildah config --env PATH="$(realpath "$python")/bin":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$container"
+  python=$("python$(cat "$project/.python-version")" -c 'import os, sys; print(os.path.realpath(sys.base_prefix))')
+  mkdir -p "$root$python" && cp -a "$python/." "$root$python"
+  buildah config --env PATH="$python/bin":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$container"
   buildah commit --rm "$container" $base
   container=""
 fi

@@ -29,7 +29,7 @@ class Backbone:
     crop: int | None  # None takes whole images, without mirroring
     transform: Fields = field(default_factory=dict)
     side: int = 256  # that images are resized to
-    resize: str = "bilinear"  # one of data_prep.images.RESIZES
+    resize: str = "bilinear"  # as data_prep.images.planes takes it
     deviation: tuple[float, ...] = TORCH_DEVIATION  # of its published input, in RGB order
     views: int = 2  # of an image, when features are stored: the centre crop, and its mirror image
     has_int8: bool = False

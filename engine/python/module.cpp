@@ -44,7 +44,7 @@ void InitLog(std::optional<int> level, std::optional<bool> to_stderr) {
   if (level) FLAGS_minloglevel = *level;
   if (to_stderr) FLAGS_logtostderr = *to_stderr;
   static std::once_flag once;
-  std::call_once(once, google::InitGoogleLogging, "caffe");
+  std::call_once(once, [] { google::InitGoogleLogging("caffe"); });
 }
 
 string DecodeImages(const LayerParameter& layer) {
