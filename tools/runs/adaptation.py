@@ -1,6 +1,7 @@
 """One run from images to a finished run folder. Every step can be interrupted and taken again."""
 
 import json
+import platform
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -54,7 +55,8 @@ class Adaptation:
             raise InputError(f"--labels has no effect on {self.settings.method}. Leave it out.")
         if self.settings.tf32 and not caffe.gpu_count():
             raise InputError("--tf32 has no effect without a GPU. Leave it out.")
-        settings = replace(self.settings, float32=self.settings.float32 or caffe.gpu_count() > 0)
+        gains_by_int8 = platform.machine() == "x86_64" and not caffe.gpu_count()
+        settings = replace(self.settings, float32=self.settings.float32 or not gains_by_int8)
         if has_teacher(settings.method) and not settings.iterations:
             enough = STEPS_PER_CLASS * len(source.domain.classes)
             settings = replace(settings, iterations=max(settings.resolved().iterations, enough))
