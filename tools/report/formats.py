@@ -15,6 +15,10 @@ LATEX = {
     ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
     "*": "{*}", "→": r"$\to$", "±": r"$\pm$", "\n": " ", "\r": " ",
 } | {character: "\\" + character for character in "&%$#_{}"}  # fmt: skip
+SHRUNK = (
+    r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
+    r"\usebox0"
+)
 
 
 def laid_out(header: list[str], rows: list[list[str]], form: str) -> str:
@@ -31,7 +35,7 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
-    """It needs no package."""
+    """It needs no package. With graphicx, a wide table shrinks to the line."""
 
     def text(cell: str) -> str:
         return cell.translate(str.maketrans(LATEX))
@@ -42,9 +46,10 @@ def latex(table: Table) -> str:
         rows[row][column] = rf"\textbf{{{rows[row][column]}}}"
     start = [r"\begin{table}[h]", rf"\caption{{{text(table.caption or table.title)}}}"]
     start += [rf"\label{{tab:{table.label}}}"] * bool(table.label)
-    size = r"\scriptsize" if len(header) > 7 else r"\small"
-    start += [rf"\centering{size}\setlength{{\tabcolsep}}{{3pt}}"]
-    return "\n".join([*start, laid_out(header, rows, "latex_raw"), r"\end{table}", ""])
+    start += [r"\smallskip\centering\small\setlength{\tabcolsep}{3pt}\sbox0{%"]
+    return "\n".join(
+        [*start, laid_out(header, rows, "latex_raw") + "}", SHRUNK, r"\end{table}", ""]
+    )
 
 
 def page(preface: str, sections: Iterable[dict[str, Any]]) -> str:
