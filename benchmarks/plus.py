@@ -171,16 +171,17 @@ class Study:
         usual = (("webcam", "amazon"), ("aid", "nwpu"), ("mnist", "mnist_m"))
         cases = [case for case in self.whole if case.task in usual]
         cases += [replace(case, backbone="resnet50") for case in self.of("digits")]
-        errors = []
+        errors: dict[str, list[np.ndarray]] = {}
         for first in (case for case in cases if not case.seed):
             seeds = [case for case in cases if replace(case, seed=0) == first]
             figures = np.array(
                 [self.gains(*x) for x in zip(seeds, outcomes(seeds, self.out), strict=True)]
             )
-            errors.append(figures[:, 1])
+            errors.setdefault(first.backbone, []).extend(figures[:, 1])
             alone, *gains = figures[:, 0].mean(axis=0)
             row(first.backbone, " → ".join(first.task), alone, *(f"{100 * x:+z.1f}" for x in gains))
-        row("Error of the estimate", "", *np.nanmean(np.concatenate(errors), axis=0))
+        for backbone, each_run in errors.items():
+            row(backbone, "Error of the estimate", *np.nanmean(each_run, axis=0))
 
     def gains(self, case: Case, alone: Outcome) -> list[list[float]]:
         """The accuracy without labels, and each gain; then how far each estimate is off."""
