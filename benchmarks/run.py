@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 from jobs import step_seconds, vgg_like, write_job
-from timing import HEADER, Finished, execute, median_seconds, row
+from timing import HEADER, Finished, execute, in_turns, row
 
+import caffe
 from c2dan.data_prep.database import read_domain
 from c2dan.data_prep.datasets import digits
 from c2dan.data_prep.domains import open_domain
@@ -89,8 +90,12 @@ class Benchmarks:
         )
 
     def bfloat16(self) -> None:
-        ours = execute([BIN / "caffe", "train", "-solver", self.job(replace(STEP, bfloat16=True))])
-        row("C²DAN step, bfloat16", step_seconds(ours), self.pytorch("step", "bfloat16"))
+        caffe.init_log(2, True)
+        jobs = self.job(replace(STEP, bfloat16=True)), self.job(STEP)
+        solvers = [caffe.get_solver(str(job)) for job in jobs]
+        ours, plain = in_turns([partial(solver.step, 1) for solver in solvers], 20)
+        row("C²DAN step, bfloat16", ours, {"float32": plain})
+        row("The same", ours, self.pytorch("step", "bfloat16"))
 
     def mmd(self) -> None:
         for rows, width in ((64, 31), (64, 4096), (512, 31), (512, 4096)):
@@ -165,23 +170,12 @@ class Benchmarks:
             self.convert("`c2dan prepare`, Office-31", ("amazon", "webcam", "dslr"), 1, 3)
 
     def start(self) -> None:
-        options, fonts = Settings("c2dan", "small", iterations=1), [self.fonts] * 2
-        builds = [(BIN, False), *[(self.stock, True)] * bool(self.stock)]
-        ours, *stock = (
-            median_seconds(
-                partial(
-                    execute,
-                    [folder / "caffe", "train", "-solver", self.job(options, fonts, stock=plain)],
-                    peak=False,
-                )
-            )
-            for folder, plain in builds
-        )
-        row(
-            "Start-up and one step, demo net",
-            ours,
-            dict.fromkeys(["stock build"] * len(stock), *stock),
-        )
+        if self.stock:
+            job = partial(self.job, Settings("c2dan", "small", iterations=1), [self.fonts] * 2)
+            jobs = {BIN: job(), self.stock: job(stock=True)}
+            commands = [[folder / "caffe", "train", "-solver", x] for folder, x in jobs.items()]
+            ours, stock = in_turns([partial(execute, x, peak=False) for x in commands], 60)
+            row("Start-up and one step, demo net", ours, {"stock build": stock})
 
     def untuned(self) -> None:
         demo = Settings("c2dan", "small", iterations=500)

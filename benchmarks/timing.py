@@ -25,6 +25,17 @@ def median_seconds(work: Callable[[], object], budget: float = 4) -> float:
     return statistics.median(times)
 
 
+def in_turns(works: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    """Each one's median seconds. Taking turns, they share the machine's slow spells."""
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(rounds):
+        for work, own in zip(works, times, strict=True):
+            start = time.perf_counter()
+            work()
+            own.append(time.perf_counter() - start)
+    return list(map(statistics.median, times))
+
+
 @dataclass(frozen=True)
 class Finished:
     output: str

@@ -1,4 +1,6 @@
 // The module's functions, and the entry to upstream's tools.
+#include <csignal>
+
 #include "caffe/util/benchmark.hpp"
 #include "engine/base/gpu.hpp"
 #include "engine/base/random.hpp"
@@ -23,6 +25,7 @@ int RunTool(vector<string> arguments) {
                                     {"upgrade_net_proto_binary", upgrade_net_proto_binary_main},
                                     {"upgrade_net_proto_text", upgrade_net_proto_text_main},
                                     {"upgrade_solver_proto_text", upgrade_solver_proto_text_main}};
+  for (int number : {SIGINT, SIGPIPE}) std::signal(number, SIG_DFL);  // Python changed these.
   static vector<string> kept;  // glog holds on to the program's name.
   kept = std::move(arguments);
   vector<char*> argv;

@@ -1,7 +1,6 @@
 """The `caffe` command: upstream's tool, run inside Python so that Python layers just work."""
 
 import os
-import signal
 import sys
 from importlib import import_module
 
@@ -31,8 +30,6 @@ def main() -> int:
     sys.setdlopenflags(os.RTLD_LAZY)  # Most symbols of the libraries are never called.
     native = import_module("caffe._caffe")
     sys.setdlopenflags(flags)
-    for number in (signal.SIGINT, signal.SIGPIPE):  # Python changes these; Caffe's tool does not.
-        signal.signal(number, signal.SIG_DFL)
     if {"-h", "-help", "--help"} & set(sys.argv[1:]):
         native.run_tool([b"caffe"])  # Its usage, without the hundred lines of glog's flags.
         return 0
