@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs what the build needs on Debian or Ubuntu, and any packages named, if they are missing.
 set -eu
-packages="ca-certificates ccache g++ patch protobuf-compiler
+packages="ca-certificates ccache g++ patch protobuf-compiler python3-dev python3-venv
   libboost-filesystem-dev libboost-thread-dev libgflags-dev libgoogle-glog-dev libhdf5-dev
   liblmdb-dev libopenblas-openmp-dev libprotobuf-dev $*"
 
