@@ -62,11 +62,10 @@ def images_below(folder: Path, skip_bad: bool = False) -> Iterator[Parts]:
         print(f"{folder}: passed over {others} not named as images: {names}", file=sys.stderr)
 
 
-def in_parts(folder: Path, count: int, size: int) -> Iterator[Samples]:
+def in_parts(folder: Path, size: int) -> Iterator[Samples]:
     """Without labels, and without ever holding the whole list."""
     paths = map("/".join, filter(is_image, entries_below(folder)))
-    even = -(-count // -(-count // size))
-    return (Samples.unlabelled(folder, list(part)) for part in batched(paths, even))
+    return (Samples.unlabelled(folder, list(part)) for part in batched(paths, size))
 
 
 def read_folder(folder: Path, labelled: bool = True, skip_bad: bool = False) -> Samples:

@@ -121,7 +121,8 @@ def read_list(file: Path, root: Path | None = None, labelled: bool = True) -> Sa
 
 def read_caffe_list(file: Path, root: str) -> tuple[Samples, list[int]]:
     """As Caffe's tools take a list: numbers stay the labels. Also returns each image's line."""
-    found = ImageList(file, roots_for(file, root)[1::-1])
+    # The current folder first, as upstream has it, and never the one above the list's.
+    found = ImageList(file, roots_for(file, root)[:2][::-1])
     labels, folder = found.labels(), found.root.folder
     if not any(labels.values()):
         return Samples.unlabelled(folder, found.paths), list(labels)

@@ -171,6 +171,11 @@ class Settings:
         return stages[: (NONE, *stages).index(self.freeze)]
 
     @property
+    def wholly_frozen(self) -> bool:
+        """Whether there is a trunk, and all of it is frozen. Ask after they are resolved."""
+        return bool(self.frozen) and self.frozen == BACKBONES[self.backbone].stages
+
+    @property
     def terms(self) -> dict[Term, float]:
         every = {
             t: self.loss_weights[t.weight.name] if t.weight else 1 for t in terms_of(self.method)

@@ -55,8 +55,7 @@ def adapt(
     usual = FEATURES if domains[0].domain.holds_features else DEFAULT_BACKBONE
     chosen = replace(chosen, backbone=chosen.backbone or usual)
     given = {} if labels is None else given_labels(labels, domains[1], domains[0].domain.classes)
-    stages = BACKBONES[chosen.backbone].stages
-    if scheduler and not (stages and chosen.resolved().frozen == stages):
+    if scheduler and not chosen.resolved().wholly_frozen:
         raise InputError("--scheduler has no effect unless the whole backbone is frozen.")
     with connected(scheduler):
         run = Adaptation(*domains, as_path(out), chosen, labels=given).run()

@@ -38,7 +38,7 @@ def parts(trained: Run, source: Path, skip_bad: bool, size: int) -> Iterator[Ima
         return
     unread = 0
     with progress("All images", count, "image", quiet=count <= size) as bar:
-        for samples in in_parts(source, count, size):
+        for samples in in_parts(source, size):
             try:
                 images = FileImages(source, samples, shape, skip_bad, trained.backbone.resize)
             except InputError as error:  # --skip-bad left nothing of this part.

@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from ...data_prep.support.errors import InputError
+from .checkpoints import MALFORMED
 
 Layers = dict[str, list[Any]]  # each layer's blobs
 NAMES = ("conv1", "conv2", "conv3", "conv4", "conv5", "fc6", "fc7")
@@ -110,13 +111,5 @@ READERS = {".onnx": from_onnx, ".npy": from_dictionary}
 def caffenet_layers(path: Path) -> Layers:
     try:
         return READERS[path.suffix.lower()](path)
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        EOFError,
-        DecodeError,
-        pickle.PickleError,
-    ) as error:
+    except (*MALFORMED, DecodeError) as error:
         raise InputError(f"Cannot read CaffeNet from {path}: {error}.") from None

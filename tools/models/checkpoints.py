@@ -25,6 +25,8 @@ TYPES = {
 }  # fmt: skip
 SAFETENSORS_TYPES = {name: kind for (name, _), kind in TYPES.items()}
 STORAGE_TYPES = {f"{name}Storage": kind for (_, name), kind in TYPES.items()}
+# What taking apart a damaged or foreign file raises.
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, EOFError, pickle.PickleError)
 STATE_KEYS = ("state_dict", "model_state_dict", "model", "net")
 # What DataParallel, torch.compile and training frameworks put into a weight's name.
 WRAPPERS = re.compile(r"^((module|_orig_mod|model|backbone|net)\.)+|(?<=\.)module\.")
@@ -147,16 +149,7 @@ def read_arrays(path: Path) -> Arrays:
     read = {".npz": read_npz, ".safetensors": read_safetensors}.get(path.suffix.lower(), read_torch)
     try:
         arrays = read(path)
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        EOFError,
-        pickle.PickleError,
-        zipfile.BadZipFile,
-        safetensors.SafetensorError,
-    ) as error:
+    except (*MALFORMED, zipfile.BadZipFile, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot read weights from {path}: {error}") from None
     plain = {WRAPPERS.sub("", name): values for name, values in arrays.items()}
     if len(plain) < len(arrays):

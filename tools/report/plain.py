@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from caffe.proto import caffe_pb2
 
 from ...data_prep.support.errors import InputError
 from ..runs.caffe_log import logged_curves
-from ..runs.caffe_process import LOGGING, Curves, snapshots
+from ..runs.caffe_process import CAFFE, LOGGING, Curves, snapshots
 from .tables import Table
 
 
@@ -40,7 +39,7 @@ def solver_of(folder: Path) -> tuple[Path, Path] | None:
 
 
 def score(net: str, weights: Path, root: Path) -> float:
-    command = [sys.executable, "-P", "-m", "caffe", "test", f"-model={net}", f"-weights={weights}"]
+    command = [*CAFFE, "test", f"-model={net}", f"-weights={weights}"]
     done = subprocess.run(
         command,
         cwd=root,

@@ -145,8 +145,7 @@ def per_class(experiment: Experiment, task: Task) -> dict[str, dict[str, Score]]
 
 def caption_of(experiment: Experiment, initials: dict[str, str], has_paper: bool) -> str:
     settings, data = experiment.runs[0].settings, experiment.dataset
-    frozen = settings.frozen == experiment.runs[0].backbone.stages
-    how = "frozen" if frozen else f"frozen up to {settings.freeze}"
+    how = "frozen" if settings.wholly_frozen else f"frozen up to {settings.freeze}"
     net = f"{settings.backbone} ({how})" if settings.frozen else settings.backbone
     sentences = [
         f"Target accuracy (%){f' on {data}' * bool(data)} with {net}, after {settings.iterations} iterations",

@@ -17,7 +17,8 @@ from ...data_prep.support.errors import InputError
 from ...data_prep.support.parallel import progress, stop_if_asked
 
 Curves = dict[str, dict[int, float]]  # each output's value, by iteration
-COMMAND = (sys.executable, "-P", "-m", "caffe", "train")
+CAFFE = (sys.executable, "-P", "-m", "caffe")
+COMMAND = (*CAFFE, "train")
 LOGGING = {"GLOG_logtostderr": "1", "GLOG_minloglevel": "0"}
 EVENTS = "events.jsonl"
 # Not a user's copy, such as snapshot_iter_200_best.caffemodel.

@@ -54,7 +54,7 @@ class DomainPair:
     ) -> None:
         """The `labelled` images of the target are in any sample of it."""
         self.source, self.target, self.recipe, self.process = source, target, recipe, process
-        frozen_trunk = recipe.weights and recipe.settings.frozen == recipe.backbone.stages
+        frozen_trunk = recipe.weights and recipe.settings.wholly_frozen
         self.cache = FeatureCache(recipe) if frozen_trunk else None
         write_own(recipe.folder, fixed_files(recipe, source), ours=True)
         self.labels = labels = np.array(source.labels)[source.order]

@@ -37,11 +37,13 @@ class FeatureCache:
             return
         with locked(self.store(images).folder):
             if missing := self.missing(images):
-                net, mirrored = (self.trunk, self.weights, self.transform), self.views > 1
+                net, weights, mirrored = self.trunk, self.weights, self.views > 1
                 if cluster := CURRENT.get():
-                    outputs = passes(cluster, *net, images, missing, mirrored)
+                    outputs = passes(
+                        cluster, net, weights, self.transform, images, missing, mirrored
+                    )
                 else:
-                    model = Model(self.trunk, [self.weights], self.transform)
+                    model = Model(net, [weights], self.transform)
                     outputs = model.run(images.load(missing), mirrored)
                 each = zip(missing, *[outputs] * self.views, strict=True)
                 self.store(images).add((images.ids[i], np.stack(views)) for i, *views in each)

@@ -93,9 +93,7 @@ class Description(TypedDict):
     image_shape: Annotated[list[Positive], msgspec.Meta(min_length=3, max_length=3)]
     transform: Transform
     versions: dict[str, str]
-    usual_weights: NotRequired[
-        dict[str, float]
-    ]  # the method's; a user's code is not run again for them
+    usual_weights: NotRequired[dict[str, float]]  # so that a user's code is not run again for them
     columns: NotRequired[list[str]]
     int8_layers: NotRequired[list[str]]
     numbered_folders: NotRequired[dict[str, Annotated[str, msgspec.Meta(pattern=r"^\d+$")]]]
